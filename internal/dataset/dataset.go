@@ -117,6 +117,12 @@ func (d *Dataset) SkipShard(damage error) {
 	}
 }
 
+// Counted reports whether the dataset has a length, and its samples have positions.
+func (d *Dataset) Counted() bool { return d.Kind != Sequential }
+
+// Ranged reports whether Ranger reads the samples. Otherwise Streamer does.
+func (d *Dataset) Ranged() bool { return d.Kind == Indexed }
+
 // NeedCounts refuses what sequential data cannot do.
 func (d *Dataset) NeedCounts(what string) error {
 	if d.Kind != Sequential {

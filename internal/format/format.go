@@ -84,6 +84,8 @@ type Layout struct {
 	Units []Unit
 	// Extra is the format's own note, of a few hundred bytes at most.
 	Extra []byte
+	// Enterable is set by Probe if a Stream can start at any byte of the shard: see Cursor.Within.
+	Enterable bool
 }
 
 // Unit is a run of samples that can only be read from its start. All figures depend on the data alone.
@@ -138,7 +140,7 @@ func (s Span) Sample(i int) []byte {
 
 // Streamer reads a shard front to back: coarse data, and data without an index.
 type Streamer interface {
-	// Probe reads a shard's start, a few MB at most. It returns the Schema seen there, and one Unit with a Hold.
+	// Probe reads a shard's start, a few MB at most. It returns the Schema seen there, and one Unit for what it read.
 	Probe(ctx context.Context, shard *Shard) (*Layout, error)
 	// Stream gives rows [from.Row, to) with the columns of schema. A negative to means all that remain.
 	// The stream lives as long as ctx, and may lie idle for hours.
@@ -150,6 +152,20 @@ type Cursor struct {
 	Row int64 `json:"row"`
 	// Offset, unless zero, is a byte position that Stream.Cursor gave, to spare the reading of earlier rows.
 	Offset int64 `json:"offset,omitempty"`
+	// Within, unless empty, asks for the samples that start in these stored bytes, in place of Row and Offset.
+	// Ranges that tile a shard give each of its samples once. A stream that finds the next range's entry to be false
+	// fails. In a shard that cannot be entered, the range that starts at 0 has all samples.
+	Within Range `json:"-"`
+}
+
+// Range is the bytes [From, To).
+type Range struct{ From, To int64 }
+
+// Blocker is a Streamer whose lanes can be shorter or lighter than its Units, which stored indexes and states fix.
+type Blocker interface {
+	// Blocks cuts each of the counted shards into runs of samples at which a Stream starts cheaply, with what such
+	// a Stream holds between reads. It does no I/O, and depends on the shards' sizes, counts and Units alone.
+	Blocks(shards []*Shard) [][]Unit
 }
 
 // Stream is used by one goroutine at a time.

@@ -31,6 +31,9 @@ type Chunk struct {
 	Columns []Column
 	// Faults holds the error of each row that could not be decoded. Such a row's values mean nothing.
 	Faults map[int]error
+	// Starts, if a Stream sets it, tells each row from the others of its shard, wherever the stream began.
+	// It is the row's byte offset. Without it, rows are known by their number.
+	Starts []int64
 }
 
 // IsBlob reports whether a top-level field is held as Column.Blobs.
