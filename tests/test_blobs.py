@@ -30,7 +30,7 @@ def column(ds, name, **options):
 
 
 def pointed(ds, name):
-    return ds._derive({"kind": "pointers", "columns": [name]})
+    return hr.Dataset(ds._chain.derive({"kind": "pointers", "columns": [name]}))
 
 
 def files(ds, name, **options):
@@ -50,7 +50,7 @@ def test_large_fields_cost_nothing_until_they_are_read(name, tmp_path, s3):
     assert column(hr.open(tmp_path, columns=[large]), large) == BLOBS
 
     labels = hr.open(tmp_path, columns=[small])
-    places = pq.read_table(labels._call("metadata")["path"])[large].to_pylist()
+    places = pq.read_table(labels._chain.call("metadata")["path"])[large].to_pylist()
     assert [(tmp_path / p["object"]).read_bytes()[p["offset"] :][: p["length"]] for p in places] == BLOBS
     assert column(labels, small) == values
 
@@ -65,7 +65,7 @@ def test_large_fields_cost_nothing_until_they_are_read(name, tmp_path, s3):
     assert bytes_read(hr.open(url)) >= TOTAL
     assert bytes_read(hr.open(url, columns=[small])) - baseline < TOTAL / 20
     assert bytes_read(pointed(hr.open(url), large)) - baseline < TOTAL / 20
-    (labels := hr.open(url, columns=[small]))._call("metadata")
+    (labels := hr.open(url, columns=[small]))._chain.call("metadata")
     assert bytes_read(labels) - baseline < TOTAL / 10
 
 

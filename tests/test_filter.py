@@ -12,6 +12,7 @@ import pytest
 from headrace._tables.frame import Frame
 from headrace._tables.kept import kept_ids
 from headrace._tables.stored import StoredParquet
+from planned_views import ids_of, kept
 from support import payload, write_shards, write_tar
 from table_cases import ids, labelled
 
@@ -123,8 +124,8 @@ def test_masks_give_the_ids_that_the_engine_has(tmp_path, monkeypatch):
     np.save(tmp_path / "a.npy", np.zeros((200_003, 1), np.uint8))
     view, random = hr.open(tmp_path / "a.npy"), np.random.default_rng(0)
     for share in (0.9, 0.3, 0.01):
-        view = view._keep(random.random(len(view)) < share)
-        assert kept_ids(view._recipe, 200_003).tolist() == view._ids().tolist()
+        view = kept(view, random.random(len(view)) < share)
+        assert kept_ids(view._chain.recipe, 200_003).tolist() == ids_of(view).tolist()
 
 
 def test_only_filter_needs_duckdb(ds, monkeypatch):

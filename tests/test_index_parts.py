@@ -34,9 +34,9 @@ def test_any_parts_give_the_index_of_one_process(tmp_path, parts, done):
 
 def test_only_an_unpublished_index_makes_other_machines_scan(tmp_path):
     data = write_shards(tmp_path / "data", [3, 4])
-    assert hr.open(data).select([1])._call("scans_on_open")
-    assert not hr.open(data, index=False)._call("scans_on_open")
+    assert hr.open(data).select([1])._chain.call("scans_on_open")
+    assert not hr.open(data, index=False)._chain.call("scans_on_open")
     made = IndexJob(data, tmp_path / "index", False, {}).finish()
-    assert not hr.open(data, index=made.url)._call("scans_on_open")
+    assert not hr.open(data, index=made.url)._chain.call("scans_on_open")
     IndexJob(data, None, False, {}).finish()
-    assert not hr.open(data)._call("scans_on_open")
+    assert not hr.open(data)._chain.call("scans_on_open")

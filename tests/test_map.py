@@ -233,7 +233,11 @@ def test_a_function_that_is_always_wrong_is_not_skipped(folder, function, batche
 
 
 def test_parts_of_a_mix_get_their_own_functions(ds):
-    parts = ds.map(lambda s: {"n": -s["n"]})._transforms, (), ds.map(lambda b: {"n": b["n"] * 10}, True)._transforms
+    parts = (
+        ds.map(lambda s: {"n": -s["n"]})._chain.transforms,
+        (),
+        ds.map(lambda b: {"n": b["n"] * 10}, True)._chain.transforms,
+    )
     plan = Plan((ByPart(parts),), None, "numpy", pa.schema([]), (), False)
     rows = plan.begin({"n": np.arange(1, 6), "__part__": np.array([2, 0, 1, 0, 2])}, 5)
     assert plain(plan.deliver(plan.tail(plan.head(rows), 5), 5)) == plain({"n": np.array([10, -2, 3, -4, 50])})

@@ -20,7 +20,7 @@ from support import cli, payload, write_shards, write_tar
 
 
 def table_path(ds):
-    return ds._call("metadata")["path"]
+    return ds._chain.call("metadata")["path"]
 
 
 def is_place(data_type):
@@ -41,7 +41,7 @@ def test_every_format_gives_its_rows(name, tmp_path):
     ds = hr.open(tmp_path, **case.options)
     path = table_path(ds)
     got = pq.read_table(path)
-    want = ds._read(list(range(len(ds))), "arrow")
+    want = ds._chain.read(list(range(len(ds))), "arrow")
     assert got["__id__"].to_pylist() == list(range(len(ds)))
     assert set(got.column_names) >= set(ds.schema.names)
     assert duckdb.read_parquet(path).to_arrow_table().num_rows == len(got.to_pandas()) == len(ds)

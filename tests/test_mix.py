@@ -110,7 +110,7 @@ def test_a_drawn_part_loses_nothing_at_a_resume(tmp_path, view):
     for world_size, step in [(2, 8), (3, 12), (1, 5)]:
         ranks, state = run(ds, world_size, step, 3, state)
         steps += whole(ranks)
-    steps += whole(run(hr.mix(ds._parts, [1, 0]), 1, 1, 120 - counts(steps)["a"], state)[0])
+    steps += whole(run(hr.mix(map(hr.Dataset, ds._chain._parts), [1, 0]), 1, 1, 120 - counts(steps)["a"], state)[0])
     assert sorted(text for step in steps for text in step if text[0] == "a") == sorted(f"a{i}" for i in range(120))
 
 

@@ -18,6 +18,7 @@ from headrace._pack import Writer, pack
 from headrace._pack.fingerprint import fingerprint
 from pack_support import arrow_rows, by_key, digests, shards, write_files
 from PIL import Image
+from planned_views import balanced_by
 from support import payload, write_shards, write_tar
 
 FORMATS = pytest.mark.parametrize("format", ["webdataset", "parquet"])
@@ -172,7 +173,7 @@ def test_views_give_tiers_and_oversampled_sets(tmp_path):
         (f"{i:06}", payload(i)) for i in (7, 7, 7, 30, 1)
     ]
     assert result.samples == 5 and f'hr.open("{tmp_path}/some/")' in str(result)
-    balanced = ds._balanced(np.arange(40) < 4, np.ones(2))
+    balanced = balanced_by(ds, np.arange(40) < 4, np.ones(2))
     for name, view in {"balanced": balanced, "mapped": balanced.map(dict)}.items():
         pack(view, tmp_path / name, shard_size="30KB")
         assert (hr.open(tmp_path / name)[:]["cls"] < 4).sum() == 20

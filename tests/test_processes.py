@@ -44,7 +44,7 @@ def has_ended(process):
 
 
 def engine_of(ds):
-    return psutil.Process(ds._opened._running.process.pid)
+    return psutil.Process(ds._chain.opened._running.process.pid)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -94,7 +94,7 @@ def test_ctrl_c_returns_while_the_engine_waits(data, stage):
             print("opening")
             ds = hr.open(sys.argv[1])
             for batch in hr.Loader(ds, 1, output="numpy"):
-                ds._opened._running.process.send_signal(signal.SIGSTOP)
+                ds._chain.opened._running.process.send_signal(signal.SIGSTOP)
                 print("reading")
         except KeyboardInterrupt:
             print("interrupted")

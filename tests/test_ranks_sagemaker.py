@@ -92,7 +92,7 @@ def test_fast_file_gets_long_reads_and_the_same_order(job, caplog, monkeypatch):
     order, long, advised = epoch("FastFile", sagemaker.LONG_READS)
     assert not advised and epoch("File", sagemaker.LONG_READS)[0] == order
     assert sorted(flat(order)) == list(range(1024))
-    assert long["bytes_read"] < 1.05 * ds._info["bytes"]
+    assert long["bytes_read"] < 1.05 * ds._chain.info["bytes"]
     assert long["requests"] < usual["requests"] / 10
     assert long["bytes_read"] / long["requests"] > 1 << 20, long
 

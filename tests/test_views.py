@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from planned_views import balanced_by, ids_at, ids_of, joined_by, kept, weighted_by
 from support import flat, loaders, payload, run_steps, write_shards, write_tar
 
 N = 600
@@ -49,11 +50,11 @@ def epoch(view, batch_size=32, **options):
 
 VIEWS = {
     "select": lambda ds: ds.select(CHOSEN),
-    "keep": lambda ds: ds._keep(MASK),
-    "balance": lambda ds: ds._balanced(CLASSES, np.ones(4), 401),
-    "groups": lambda ds: ds._balanced(CLASSES, np.ones(4), 402, group=2),
-    "weight": lambda ds: ds._weighted(WEIGHTS, 397),
-    "balance of a filter": lambda ds: ds._keep(MASK)._balanced(CLASSES[MASK], np.ones(4), 333),
+    "keep": lambda ds: kept(ds, MASK),
+    "balance": lambda ds: balanced_by(ds, CLASSES, np.ones(4), 401),
+    "groups": lambda ds: balanced_by(ds, CLASSES, np.ones(4), 402, group=2),
+    "weight": lambda ds: weighted_by(ds, WEIGHTS, 397),
+    "balance of a filter": lambda ds: balanced_by(kept(ds, MASK), CLASSES[MASK], np.ones(4), 333),
 }
 
 
@@ -65,7 +66,7 @@ def test_every_view_has_equal_steps_and_resumes_on_other_ranks(ds, name, shuffle
     whole = run_steps(loaders(view, 2, 12, **options))
     assert len(flat(whole)) == len(view)
     assert run_steps(loaders(VIEWS[name](ds), 2, 12, **options)) == whole
-    if view._call("layout")["drawn"] or (shuffle and ds.kind == "indexed"):
+    if view._chain.call("layout")["drawn"] or (shuffle and ds.kind == "indexed"):
         assert run_steps(loaders(view, 3, 8, **options)) == whole
 
     ranks = loaders(view, 2, 12, **options)
@@ -80,7 +81,7 @@ def test_every_view_has_equal_steps_and_resumes_on_other_ranks(ds, name, shuffle
 
 def test_select_keeps_order_repeats_ids_and_values(ds):
     view = ds.select(CHOSEN)
-    assert epoch(view) == CHOSEN.tolist() == view._ids().tolist()
+    assert epoch(view) == CHOSEN.tolist() == ids_of(view).tolist()
     assert view[[5, 0, -1]]["cls"].tolist() == CHOSEN[[5, 0, -1]].tolist()
     seen = []
     for batch in hr.Loader(view, 50, shuffle=True, with_ids=True, output="numpy"):
@@ -88,17 +89,17 @@ def test_select_keeps_order_repeats_ids_and_values(ds):
         assert batch["bin"] == [payload(i) for i in batch["cls"].tolist()]
         seen += batch["cls"].tolist()
     assert sorted(seen) == sorted(CHOSEN.tolist()) != seen
-    assert ds._ids() is None
+    assert ids_of(ds) is None
 
 
 def test_views_compose(ds):
     inner = np.flatnonzero(MASK)[::-1][[3, 3, 9, 0]]
-    assert epoch(ds._keep(MASK).select(range(MASK.sum() - 1, -1, -1)).select([3, 3, 9, 0])) == inner.tolist()
-    assert epoch(ds.select(CHOSEN)._keep(CHOSEN % 2 == 0)) == CHOSEN[CHOSEN % 2 == 0].tolist()
-    balanced = ds._balanced(CLASSES, np.ones(4), 100)
+    assert epoch(kept(ds, MASK).select(range(MASK.sum() - 1, -1, -1)).select([3, 3, 9, 0])) == inner.tolist()
+    assert epoch(kept(ds.select(CHOSEN), CHOSEN % 2 == 0)) == CHOSEN[CHOSEN % 2 == 0].tolist()
+    balanced = balanced_by(ds, CLASSES, np.ones(4), 100)
     assert epoch(balanced.select(range(10))) == epoch(balanced)[:10] == balanced[:10]["cls"].tolist()
     with pytest.raises(hr.Error, match="before balance"):
-        balanced._ids()
+        ids_of(balanced)
 
 
 def test_a_rank_with_nothing_left_repeats_a_sample_of_the_view(ds):
@@ -119,10 +120,10 @@ def test_select_takes_the_results_of_outside_queries(numbers):
         pd.Series(ids, dtype="Int64"), pd.DataFrame({"n": ids}), pl.Series(ids), pl.DataFrame({"n": ids}),
         duckdb.from_arrow(table), duckdb.from_arrow(table).fetchall(),
     ):  # fmt: skip
-        assert numbers.select(given)._ids().tolist() == ids
+        assert ids_of(numbers.select(given)).tolist() == ids
     view = numbers.select([40_000, 1, 3, 7])
     for kind in (pa.table, pd.DataFrame, pl.DataFrame):
-        assert view.select(kind({"score": [0.5] * 4, "__id__": ids}))._ids().tolist() == ids
+        assert ids_of(view.select(kind({"score": [0.5] * 4, "__id__": ids}))).tolist() == ids
     with pytest.raises(hr.Error, match="__id__ 2, which this view does not hold"):
         view.select(pa.table({"__id__": [2]}))
 
@@ -139,17 +140,17 @@ def test_select_takes_the_results_of_outside_queries(numbers):
         (lambda ds: ds.select(3), "not int"),
         (lambda ds: ds.select(MASK), "not a mask"),
         (lambda ds: ds.select(pa.table({"a": [1], "b": [2]})), "one column"),
-        (lambda ds: ds._keep(MASK & False), "empty"),
-        (lambda ds: ds._keep(MASK[1:]), "each of the 600"),
-        (lambda ds: ds._weighted(np.where(MASK, -1, 1)), "is -1"),
-        (lambda ds: ds._weighted(np.where(MASK, np.nan, 1)), "is nan"),
-        (lambda ds: ds._weighted(np.where(MASK, np.inf, 1)), "is inf"),
-        (lambda ds: ds._weighted(np.zeros(N)), "must be positive"),
-        (lambda ds: ds._weighted(WEIGHTS, 0), "samples must be"),
-        (lambda ds: ds._balanced(CLASSES, [0, 0, 0, 0, 1]), "must be positive"),
-        (lambda ds: ds._balanced(CLASSES, np.ones(4), 10, group=4), "groups of 4"),
-        (lambda ds: hr.Loader(ds._balanced(CLASSES, np.ones(4), group=4), 6, output="numpy"), "groups of 4"),
-        (lambda ds: ds._joined(pa.table({"cls": [1]}), np.zeros(N, int)), 'already has a column "cls"'),
+        (lambda ds: kept(ds, MASK & False), "empty"),
+        (lambda ds: kept(ds, MASK[1:]), "each of the 600"),
+        (lambda ds: weighted_by(ds, np.where(MASK, -1, 1)), "is -1"),
+        (lambda ds: weighted_by(ds, np.where(MASK, np.nan, 1)), "is nan"),
+        (lambda ds: weighted_by(ds, np.where(MASK, np.inf, 1)), "is inf"),
+        (lambda ds: weighted_by(ds, np.zeros(N)), "must be positive"),
+        (lambda ds: weighted_by(ds, WEIGHTS, 0), "samples must be"),
+        (lambda ds: balanced_by(ds, CLASSES, [0, 0, 0, 0, 1]), "must be positive"),
+        (lambda ds: balanced_by(ds, CLASSES, np.ones(4), 10, group=4), "groups of 4"),
+        (lambda ds: hr.Loader(balanced_by(ds, CLASSES, np.ones(4), group=4), 6, output="numpy"), "groups of 4"),
+        (lambda ds: joined_by(ds, pa.table({"cls": [1]}), np.zeros(N, int)), 'already has a column "cls"'),
     ],
 )
 def test_bad_input_is_explained(ds, make, message):
@@ -167,7 +168,7 @@ def test_sequential_data_is_refused_with_the_remedy(tmp_path):
 @pytest.mark.parametrize("by_weight", [False, True])
 def test_a_class_is_used_up_before_it_repeats(ds, by_weight):
     sizes = np.bincount(CLASSES)
-    view = ds._weighted(1 / sizes[CLASSES], 404) if by_weight else ds._balanced(CLASSES, np.ones(4), 404)
+    view = weighted_by(ds, 1 / sizes[CLASSES], 404) if by_weight else balanced_by(ds, CLASSES, np.ones(4), 404)
     loader, counts = hr.Loader(view, 64, shuffle=True, output="numpy"), np.zeros(N, int)
     for _ in range(5):
         ids = flat(batch["cls"].tolist() for batch in loader)
@@ -180,7 +181,7 @@ def test_a_class_is_used_up_before_it_repeats(ds, by_weight):
 
 def test_batches_are_classes_by_samples_on_every_rank(ds):
     classes = np.arange(N) % 37
-    view = ds._balanced(classes, np.ones(37), 1440, group=4)
+    view = balanced_by(ds, classes, np.ones(37), 1440, group=4)
     for world_size in (1, 3, 6):
         for loader in loaders(view, world_size, 24, shuffle=True):
             for batch in loader:
@@ -193,7 +194,7 @@ def test_batches_are_classes_by_samples_on_every_rank(ds):
 def test_weights_give_the_floor_or_the_ceiling_and_are_fair(numbers, dtype):
     weights = (np.random.default_rng(1).pareto(1.2, len(numbers)) * (np.arange(len(numbers)) % 9 > 0)).astype(dtype)
     expected = weights.astype(float) / weights.sum(dtype=float) * 20_000
-    loader, total = hr.Loader(numbers._weighted(weights, 20_000), 5000, shuffle=True, output="arrow"), 0
+    loader, total = hr.Loader(weighted_by(numbers, weights, 20_000), 5000, shuffle=True, output="arrow"), 0
     for _ in range(16):
         counts = np.bincount(np.concatenate([batch.column(0) for batch in loader]), minlength=len(numbers))
         assert (np.floor(expected) <= counts).all() and (counts <= np.ceil(expected)).all()
@@ -211,19 +212,19 @@ def test_joined_columns_follow_their_samples(ds):
             "tags": [[str(i)] for i in ids],
         }
     )
-    view = ds.select(ids)._joined(pa.concat_tables([table[:7], table[7:]]), np.arange(len(ids)))
-    for batch in hr.Loader(view._weighted(WEIGHTS[ids]), 64, shuffle=True, output="numpy"):
+    view = joined_by(ds.select(ids), pa.concat_tables([table[:7], table[7:]]), np.arange(len(ids)))
+    for batch in hr.Loader(weighted_by(view, WEIGHTS[ids]), 64, shuffle=True, output="numpy"):
         assert batch["caption"] == [f"sample {i}" for i in batch["cls"]]
         assert batch["blob"] == [b"%d" % i for i in batch["cls"]]
         assert batch["tags"] == [[str(i)] for i in batch["cls"]]
         assert (batch["embedding"] == batch["cls"][:, None]).all() and batch["embedding"].shape[1] == 8
-    partly = ds._joined(table, np.where(np.arange(N) % 2, (N - 1 - np.arange(N)) // 2, -1))
+    partly = joined_by(ds, table, np.where(np.arange(N) % 2, (N - 1 - np.arange(N)) // 2, -1))
     assert [sample["caption"] for sample in partly] == [f"sample {i}" if i % 2 else None for i in range(N)]
     assert [partly[0][name] for name in table.column_names] == [None] * 4
 
 
 def _first_ids(view):
-    return view._ids_at([0, 1])
+    return ids_at(view, [0, 1])
 
 
 def test_large_arrays_survive_pickling_and_leave_no_files(numbers, tmp_path, monkeypatch):
@@ -241,7 +242,7 @@ def test_large_arrays_survive_pickling_and_leave_no_files(numbers, tmp_path, mon
     del twin, pool
     gc.collect()
     assert not list(folder.iterdir())
-    assert pickle.loads(pickled)._ids().tolist() == ids.tolist()
+    assert ids_of(pickle.loads(pickled)).tolist() == ids.tolist()
 
     killed = "import os, pickle, sys; view = pickle.load(sys.stdin.buffer); os._exit(0)"
     subprocess.run(
@@ -264,11 +265,11 @@ def test_filters_read_little_and_merge_neighbours(tmp_path, s3):
     rows, size = 40_000, 512
     np.save(tmp_path / "x.npy", np.zeros((rows, size), np.uint8))
     ds, luck = hr.open(s3.upload(tmp_path)), np.random.default_rng(0).random(rows)
-    _, read, _ = _traffic(ds._keep(luck < 0.01))
+    _, read, _ = _traffic(kept(ds, luck < 0.01))
     assert 0.008 * rows * size < read <= 0.02 * rows * size
-    samples, _, requests = _traffic(ds._keep(luck < 0.5))
+    samples, _, requests = _traffic(kept(ds, luck < 0.5))
     assert requests < samples / 5
-    samples, read, _ = _traffic(ds._balanced(luck < 0.001, [0, 1], 20_000))
+    samples, read, _ = _traffic(balanced_by(ds, luck < 0.001, [0, 1], 20_000))
     assert samples == 20_000 and read < 200 * size
 
 
@@ -287,4 +288,4 @@ def test_windows_can_be_selected_and_have_no_metadata(tmp_path):
     assert [row["labels"].tolist() for row in windows.select([4, 1])] == windows[[4, 1]]["labels"].tolist()
     assert windows[0]["input_ids"][0] == 300
     with pytest.raises(hr.Error, match="no metadata"):
-        windows._ids()
+        ids_of(windows)

@@ -48,7 +48,7 @@ def gauges_of(dataset: hr.Dataset, engine: psutil.Process) -> tuple[list[Gauge],
     trainer = psutil.Process()
 
     def vital(name: str) -> float:
-        return float(dataset._call("vitals")[name])
+        return float(dataset._chain.call("vitals")[name])
 
     during = [
         Gauge("Engine: resident memory, MiB", lambda: engine.memory_info().rss / MIB, 0.1, 0),

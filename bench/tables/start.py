@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import headrace as hr
+from headrace._chain import Chain
 from headrace._tables.stored import StoredParquet
 
 VIEWS: dict[str, Callable[[hr.Dataset], hr.Dataset]] = {
@@ -27,7 +28,7 @@ def _peak(process: int | str) -> int:
 
 
 def main(folder: Path, name: str) -> None:
-    hr.Dataset._stored = lambda self: StoredParquet(str(folder / "metadata.parquet"))  # type: ignore[method-assign]
+    Chain.stored = lambda self: StoredParquet(str(folder / "metadata.parquet"))  # type: ignore[method-assign]
     started, cpu = time.perf_counter(), time.process_time()
     view = VIEWS[name](hr.open(folder / "samples.npy"))
     loader = hr.Loader(view, 256, shuffle=True, output="numpy")
@@ -36,7 +37,7 @@ def main(folder: Path, name: str) -> None:
         "seconds": time.perf_counter() - started,
         "cpu": time.process_time() - cpu,
         "trainer": _peak("self"),
-        "engine": _peak(view._opened.engine().process.pid),
+        "engine": _peak(view._chain.opened.engine().process.pid),
         "state": len(json.dumps(loader.state_dict())),
     }
     print(json.dumps(result))

@@ -9,6 +9,7 @@ from typing import Any
 import headrace as hr
 import numpy as np
 import psutil
+from headrace import _views
 
 from bench import footprint, isolation
 from bench.programs import Traffic
@@ -29,9 +30,9 @@ def long_tail(samples: int, scattered: bool) -> np.ndarray:
 def speed(task: dict[str, Any]) -> dict[str, Any]:
     ds = hr.open(task["url"])
     if task["view"] in ("sorted", "scattered"):
-        ds = ds._balanced(long_tail(len(ds), task["view"] == "scattered"), np.ones(CLASSES))
+        ds = hr.Dataset(_views.balanced(ds._chain, long_tail(len(ds), task["view"] == "scattered"), np.ones(CLASSES)))
     elif task["view"] == "half":
-        ds = ds._keep(np.random.default_rng(0).random(len(ds)) < 0.5)
+        ds = hr.Dataset(_views.keep(ds._chain, np.random.default_rng(0).random(len(ds)) < 0.5))
     batches = iter(hr.Loader(ds, BATCH_SIZE, shuffle=True, steps=1 << 30, output="numpy"))
     next(batches)
     began, processor, samples = time.perf_counter(), _processor_seconds(), 0
@@ -47,7 +48,7 @@ def _processor_seconds() -> float:
 
 def sparse(task: dict[str, Any]) -> dict[str, Any]:
     traffic, ds = Traffic(task["endpoint"]), hr.open(task["url"])
-    view = ds._keep(np.random.default_rng(0).random(len(ds)) < 0.01)
+    view = hr.Dataset(_views.keep(ds._chain, np.random.default_rng(0).random(len(ds)) < 0.01))
     delivered = sum(len(batch["cls"]) for batch in hr.Loader(view, BATCH_SIZE, shuffle=True, output="numpy"))
     assert delivered == len(view)
     sent = traffic.so_far()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._engine import ArgumentError, Engine
-from ._open import Location, _location, source_request
+from ._source import Location, _location, source_request
 
 _OPTIONS = {"format", "name", "split", "on_error", "storage_options", "format_options"}
 

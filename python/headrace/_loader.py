@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from . import _sagemaker
 from ._arguments import Size, byte_count, count, engine_seed, worker_count
-from ._base import NoLengthError
 from ._batches import Output
+from ._chain import NoLengthError
 from ._columns import torch_tensors
 from ._dataset import Dataset
 from ._device import check_device, on_device
@@ -24,6 +24,7 @@ from ._sampler import sampled
 from ._share import Share
 from ._stats import Stats
 from ._stream import Stream
+from ._transforms import transformed
 from ._workers import Workers
 from ._workers.start import StartMethod
 from ._wrappers import refuse_repeating_workers, refuse_second_division
@@ -116,11 +117,11 @@ class Loader:
         self.batch_sampler = batch_sampler
         self.num_workers = worker_count(num_workers)
         self.device = None if device is None else check_device(device)
-        self._source = dataset if batch_sampler is None else sampled(dataset, batch_sampler)
+        self._source = dataset._chain if batch_sampler is None else sampled(dataset._chain, batch_sampler)
         self._workers = Workers(self.num_workers, start_method)
         self._collate_fn = None if collate_fn is None else Function(collate_fn)
         self._output = output
-        settings, engine = shuffle if isinstance(shuffle, Shuffle) else Shuffle(), dataset._opened.engine()
+        settings, engine = shuffle if isinstance(shuffle, Shuffle) else Shuffle(), self._source.opened.engine()
         if isinstance(shuffle, int) and shuffle > 1:
             engine.warn(f"shuffle={shuffle} means True: there is no buffer to size, but see headrace.Shuffle")
         self._order = {
@@ -148,14 +149,14 @@ class Loader:
 
     def _fit_channels(self, has_short_blocks: bool) -> None:
         """SageMaker's input mode may change the memory, and never the order."""
-        for channel in _sagemaker.channels_read_by(self.dataset._blob_sources()):
+        for channel in _sagemaker.channels_read_by(self._source.blob_sources()):
             if not self._share.stays_on_host():
                 channel.refuse_sharded()
             if channel.mode != "FastFile":
                 continue
             self._fixed["memory"] = self._fixed["memory"] or _sagemaker.fast_file_memory(ranks_on_machine())
-            if has_short_blocks and self.dataset.kind == "indexed" and self.dataset.format != "files":
-                self.dataset._opened.engine().warn(
+            if has_short_blocks and self._source.ranged and self.dataset.format != "files":
+                self._source.opened.engine().warn(
                     f'the SageMaker channel "{channel.name}" is in FastFile mode, which is slow at short reads: pass '
                     "shuffle=headrace.integrations.sagemaker.LONG_READS, or open the data's s3:// URL"
                 )
@@ -166,7 +167,7 @@ class Loader:
         return {**self._fixed, "order": self._order, **share}
 
     def _call(self, call: str, **arguments: Any) -> Any:
-        return self._source._call(call, loader=self._options(), **arguments)
+        return self._source.call(call, loader=self._options(), **arguments)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_stream": None, "_waiting_for": None}
@@ -181,7 +182,7 @@ class Loader:
         return int(self._call("length"))
 
     def _has_length(self) -> bool:
-        return self.dataset.kind != "sequential" or bool(self._fixed["steps"])
+        return self.dataset.counted or bool(self._fixed["steps"])
 
     def __getitems__(self, _: object) -> NoReturn:
         raise ArgumentError("a Loader makes its own batches: iterate it, with no DataLoader around it")
@@ -286,14 +287,14 @@ class Loader:
 
     def _open_stream(self, arguments: dict[str, Any]) -> Stream:
         dataset, options = self._source, arguments["loader"]
-        if not dataset._transforms and self._collate_fn is None:
-            stream = dataset._stream(arguments, self._output)
+        if not dataset.transforms and self._collate_fn is None:
+            stream = dataset.stream(arguments, self._output)
         else:
             arguments = {**arguments, "loader": {**options, "with_draws": True}}
             if self.num_workers:
                 stream = self._workers.stream(dataset, arguments, self._output, self._collate_fn)
             else:
-                stream = dataset._transformed(arguments, self._output, self._collate_fn)
+                stream = transformed(dataset, arguments, self._output, self._collate_fn)
         return stream if self.device is None else on_device(stream, self.device)
 
 

@@ -4,13 +4,14 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
 from ._arguments import count
 from ._batches import Output
+from ._chain import Chain
 from ._columns import number_type
 from ._dataset import Dataset
 from ._engine import ArgumentError, Channel, Engine, Error
@@ -18,9 +19,6 @@ from ._mapping.rows import PART, Rows
 from ._mapping.steps import ByPart
 from ._opened import Opened
 from ._stream import Amended, Delivery, Stream
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 Weights = Iterable[float]
 _ENDS = ("first_exhausted", "all_exhausted")
@@ -47,7 +45,7 @@ def mix(
     parts = None if isinstance(datasets, Dataset) else tuple(datasets)
     if not parts or not all(isinstance(part, Dataset) for part in parts):
         raise ArgumentError("mix takes a list of what headrace.open returned, with at least one")
-    if any(isinstance(part, Mix) for part in parts):
+    if any(isinstance(part._chain, Mix) for part in parts):
         raise ArgumentError("a mix cannot be part of a mix: list its datasets, with their weights multiplied")
     if isinstance(epoch, str) and epoch not in _ENDS:
         raise ArgumentError(f'epoch is "first_exhausted", "all_exhausted" or a number of samples, not {epoch!r}')
@@ -58,7 +56,7 @@ def mix(
         "samples": 0 if isinstance(epoch, str) else count("epoch", epoch),
         "all": epoch == "all_exhausted",
     }
-    return Mix(parts, settings)
+    return Dataset(Mix(tuple(part._chain for part in parts), settings))
 
 
 def _numbers(weights: Weights) -> list[float]:
@@ -86,8 +84,8 @@ class _Only:
         return replace(rows, columns=columns, dtypes=self.dtypes)
 
 
-def _only(part: Dataset, aliases: dict[str, str], common: pa.Schema) -> _Only:
-    names = {name: aliases.get(name, name) for name in part._with_transforms().schema.names}
+def _only(part: Chain, aliases: dict[str, str], common: pa.Schema) -> _Only:
+    names = {name: aliases.get(name, name) for name in part.schema.names}
     dtypes = {own: number_type(common.field(name).type) for own, name in names.items()}
     return _Only(names, {own: dtype for own, dtype in dtypes.items() if dtype is not None})
 
@@ -95,85 +93,83 @@ def _only(part: Dataset, aliases: dict[str, str], common: pa.Schema) -> _Only:
 class _Sources(Opened):
     """One engine opens all the sources again, so that one memory cap covers them."""
 
-    def __init__(self, parts: tuple[Dataset, ...]) -> None:
-        self._sources = list({id(part._opened): part for part in parts}.values())
-        self._identities = [part._opened.engine().call("identity") for part in self._sources]
-        super().__init__({}, folder=parts[0]._opened._folder)
+    def __init__(self, parts: tuple[Chain, ...]) -> None:
+        self._sources = list({id(part.opened): part for part in parts}.values())
+        self._identities = [part.opened.engine().call("identity") for part in self._sources]
+        super().__init__({}, folder=parts[0].opened._folder)
 
-    def number(self, part: Dataset) -> int:
-        return [source._opened for source in self._sources].index(part._opened)
+    def number(self, part: Chain) -> int:
+        return [source.opened for source in self._sources].index(part.opened)
 
     def _open(self, engine: Engine) -> None:
         for number, (part, identity) in enumerate(zip(self._sources, self._identities, strict=True)):
-            part._open_in(engine, number)
+            part.open_in(engine, number)
             if engine.call("identity", source=number) != identity:
-                raise Error(f"{part._info['label']} has changed since it was opened: open it again")
+                raise Error(f"{part.label} has changed since it was opened: open it again")
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_running": None}
 
 
-class Mix(Dataset):
-    def __init__(self, parts: tuple[Dataset, ...], settings: dict[str, Any]) -> None:
-        self._sources = self._opened = _Sources(parts)
-        self._allow_pickle = all(part._allow_pickle for part in parts)
-        self._recipe = ()
-        self._readers = {}
+class Mix(Chain):
+    def __init__(self, parts: tuple[Chain, ...], settings: dict[str, Any]) -> None:
+        self._sources = _Sources(parts)
+        super().__init__(self._sources, all(part.allow_pickle for part in parts))
         self._settings = settings
         self._set_parts(parts)
-        if any(part._transforms for part in parts):
-            aliased = zip(parts, self._info["aliases"], strict=True)
-            own = [(_only(part, aliases, self.schema), *part._transforms) for part, aliases in aliased]
-            self._transforms = (ByPart(tuple(own)),)
+        if any(part.transforms for part in parts):
+            aliased = zip(parts, self.info["aliases"], strict=True)
+            own = [(_only(part, aliases, self.schema), *part.transforms) for part, aliases in aliased]
+            self.transforms = (ByPart(tuple(own)),)
 
-    def _set_parts(self, parts: tuple[Dataset, ...]) -> None:
+    def _set_parts(self, parts: tuple[Chain, ...]) -> None:
         self._parts = parts
-        self._info = {
-            **self._call("describe_mix"),
-            "label": f"the mix of {', '.join(part._info['label'] for part in parts[:3])}{', ...' * (len(parts) > 3)}",
+        self.info = {
+            **self.call("describe_mix"),
+            "label": f"the mix of {', '.join(part.label for part in parts[:3])}{', ...' * (len(parts) > 3)}",
             "format": "mix",
-            "kind": "coarse" if any(part.kind == "coarse" for part in parts) else "indexed",
+            "kind": "indexed" if all(part.ranged for part in parts) else "coarse",
         }
 
     def _named(self) -> dict[str, Any]:
-        parts = [{"source": self._sources.number(part), "recipe": part._recipe} for part in self._parts]
-        mapped = [number for number, part in enumerate(self._parts) if part._transforms]
+        parts = [{"source": self._sources.number(part), "recipe": part.recipe} for part in self._parts]
+        mapped = [number for number, part in enumerate(self._parts) if part.transforms]
         # Python needs each sample's part to choose its map, to know if it may be skipped, and to read its blobs.
-        show_part = bool(self._transforms) or any(step["kind"] == "pointers" for p in self._parts for step in p._recipe)
+        show_part = bool(self.transforms) or any(step["kind"] == "pointers" for p in self._parts for step in p.recipe)
         return {"parts": parts, "mapped": mapped, "show_part": show_part, **self._settings}
 
-    def _skips_errors(self) -> tuple[bool, ...]:
-        return tuple(part._skips_errors()[0] for part in self._parts)
+    def skips_errors(self) -> tuple[bool, ...]:
+        return tuple(part.skips_errors()[0] for part in self._parts)
 
-    def _stream(self, arguments: dict[str, Any], output: Output) -> Stream:
-        hide_part = not (arguments["loader"].get("with_ids") or self._transforms or output == "arrow")
+    def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
+        hide_part = not (arguments["loader"].get("with_ids") or self.transforms or output == "arrow")
 
         def amend(delivery: Delivery) -> None:
             if hide_part and delivery.rows:
                 delivery.batch.pop(PART, None)
             for source in self._sources._sources:
-                source._count_own_reads(delivery)
+                source.count_own_reads(delivery)
 
-        return Amended(super()._stream(arguments, output), amend)
+        return Amended(super().stream(arguments, output), amend)
 
-    def _blob_sources(self) -> tuple[Opened, ...]:
-        return tuple(part._opened for part in self._parts)
+    def blob_sources(self) -> tuple[Opened, ...]:
+        return tuple(part.opened for part in self._parts)
 
-    def _request(self, call: str, **arguments: Any) -> Channel:
-        return self._opened.engine().request(call, mix=self._named(), **arguments)
+    def request(self, call: str, **arguments: Any) -> Channel:
+        return self.opened.engine().request(call, mix=self._named(), **arguments)
 
-    def _call(self, call: str, **arguments: Any) -> Any:
-        return self._opened.engine().call(call, mix=self._named(), **arguments)
+    def call(self, call: str, **arguments: Any) -> Any:
+        return self.opened.engine().call(call, mix=self._named(), **arguments)
 
-    def _for_each(self, change: Callable[[Dataset], Dataset]) -> "Self":
+    def _for_each(self, change: Callable[[Chain], Chain]) -> "Mix":
         view = copy.copy(self)
         view._set_parts(tuple(map(change, self._parts)))
         return view
 
-    def _derive(self, step: dict[str, Any]) -> "Self":
+    def derive(self, step: dict[str, Any]) -> "Mix":
         if step["kind"] not in ("decode", "rename", "pointers"):
             self._refuse()
-        return self._for_each(lambda part: part._derive(step))
+        return self._for_each(lambda part: part.derive(step))
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ArgumentError(
@@ -181,4 +177,4 @@ class Mix(Dataset):
             "make lookups, windows and selections on its datasets, before mixing them"
         )
 
-    _read = _view_length = metadata = get = _refuse
+    read = view_length = _refuse

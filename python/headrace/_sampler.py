@@ -9,15 +9,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any, NamedTuple, TypeVar
 
-from ._base import NoLengthError
 from ._batches import Output
+from ._chain import Chain, NoLengthError
 from ._engine import ArgumentError, Error
 from ._place import State
 from ._positions import whole_numbers
 from ._stream import Delivery, Stream
-from ._views import Views
 
-D = TypeVar("D", bound=Views)
+D = TypeVar("D", bound=Chain)
 
 _VERSION = 1
 # The sampler is asked for this many samples at a time: few at first, so that training starts soon.
@@ -29,7 +28,7 @@ def sampled(dataset: D, batch_sampler: Iterable[Iterable[int]]) -> D:
     if not isinstance(batch_sampler, Iterable) or isinstance(batch_sampler, str | bytes):
         raise ArgumentError(f"batch_sampler gives lists of positions, and is not {type(batch_sampler).__name__}")
     sampler, view = _Sampler(dataset, batch_sampler), copy.copy(dataset)
-    vars(view).update(_call=sampler.call, _stream=sampler.stream)
+    vars(view).update(call=sampler.call, stream=sampler.stream)
     return view
 
 
@@ -41,29 +40,29 @@ class _Batch(NamedTuple):
 
 
 class _Sampler:
-    def __init__(self, dataset: Views, batches: Iterable[Iterable[int]]) -> None:
-        if dataset.kind == "sequential":
-            raise Error(f"{dataset._info['label']} is read without an index, so it has no positions: pass index=True")
+    def __init__(self, dataset: Chain, batches: Iterable[Iterable[int]]) -> None:
+        if not dataset.counted:
+            raise Error(f"{dataset.info['label']} is read without an index, so it has no positions: pass index=True")
         self.dataset = dataset
         self._batches = batches
-        self._samples = len(dataset)
+        self._samples = dataset.length()
 
     def call(self, call: str, **arguments: Any) -> Any:
         if call == "check":
             return self._check(arguments["loader"])
         if call == "length":
             return self._length(arguments["loader"])
-        return self.state(arguments) if call == "state" else self.dataset._call(call, **arguments)
+        return self.state(arguments) if call == "state" else self.dataset.call(call, **arguments)
 
     def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
         if "order" not in arguments["loader"]:  # no Loader asks, but a look at the first samples
-            return self.dataset._stream(arguments, output)
+            return self.dataset.stream(arguments, output)
         return _SampledStream(self, arguments["loader"], self.state(arguments), output)
 
     def _check(self, options: dict[str, Any]) -> bool:
         if options["order"]["shuffle"] or options["drop_last"] or options["batch_size"] != 1:
             raise ArgumentError("a batch_sampler chooses the batches: leave out batch_size, shuffle and drop_last")
-        return bool(self.dataset._call("check", loader={**options, "listed": {}}))
+        return bool(self.dataset.call("check", loader={**options, "listed": {}}))
 
     def _length(self, options: dict[str, Any]) -> int:
         if options["steps"]:
@@ -77,7 +76,7 @@ class _Sampler:
         options, saved = arguments["loader"], arguments.get("state")
         if saved is None:
             epoch, per_pass = arguments.get("epoch", 0), options["steps"] * options["accumulate"]
-            state = self.dataset._call("state", loader=options, epoch=epoch)
+            state = self.dataset.call("state", loader=options, epoch=epoch)
             start = {"epoch": 0, "given": epoch * per_pass} if per_pass else {"epoch": epoch, "given": 0}
             return {**state, "world_size": options["world_size"], "sampler": {"version": _VERSION, **start}}
         place = saved.get("sampler") if isinstance(saved, dict) else None
@@ -87,7 +86,7 @@ class _Sampler:
             raise Error("this is not a loader's state: pass what state_dict() returned")
         if place["version"] > _VERSION:
             raise Error("the state was saved by a newer Headrace: upgrade to resume from it")
-        state = self.dataset._call("state", loader=options, state={**saved, "sampler": None})
+        state = self.dataset.call("state", loader=options, state={**saved, "sampler": None})
         if place["given"] and saved.get("world_size") != options["world_size"]:
             raise Error(
                 f"the state is from {saved.get('world_size')} ranks, and there are {options['world_size']}: a "
@@ -116,7 +115,7 @@ class _Sampler:
             raise Error("the batch_sampler gave an empty batch")
         for extreme in (min(positions), max(positions)):
             if not -self._samples <= extreme < self._samples:
-                label = self.dataset._info["label"]
+                label = self.dataset.info["label"]
                 raise Error(f"the batch_sampler gave {extreme}, and {label} has samples 0 to {self._samples - 1}")
         return [position % self._samples for position in positions]
 
@@ -131,7 +130,7 @@ class _SampledStream:
         # One more batch is drawn than is being read, to know the last of a pass.
         self._drawn: deque[_Batch] = deque()
         self._failure: Exception | None = None
-        self._draw_size = _FIRST_DRAW if self._dataset.kind == "indexed" else _LARGEST_DRAW
+        self._draw_size = _FIRST_DRAW if self._dataset.ranged else _LARGEST_DRAW
         self._stream: Stream | None = None
         self._reading = 0
         self._stats: dict[str, Any] = {"skipped": 0}
@@ -183,7 +182,7 @@ class _SampledStream:
         lot = [batch.positions for batch in itertools.islice(self._drawn, self._reading)]
         listed = {"first": self._state["taken"], "batches": lot}
         options = {**self._options, "batch_size": max(map(len, lot)), "accumulate": 1, "steps": 0, "listed": listed}
-        self._stream = self._dataset._stream({"loader": options, "epoch": self._state["epoch"]}, self._output)
+        self._stream = self._dataset.stream({"loader": options, "epoch": self._state["epoch"]}, self._output)
 
     def _draw(self) -> bool:
         """A sampler's failure waits until the batches before it were delivered."""

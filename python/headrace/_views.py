@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,134 +10,125 @@ from numpy.typing import NDArray
 
 from ._arrays import encode, narrowest, parts, received
 from ._arrow_file import arrow_file
-from ._base import Base
+from ._chain import Chain
 from ._engine import ArgumentError, Error
 from ._positions import id_column, whole_numbers
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 # With no more distinct weights than this, samples of one weight are drawn as a class.
 _MOST_WEIGHT_CLASSES = 4096
 _MOST_SAMPLES = 1 << 40
 
 
-class Views(Base):
-    def select(self, ids: Any) -> "Self":
-        """A view of the samples at these positions, in this order. Positions may repeat.
+def select(chain: Chain, ids: Any) -> Chain:
+    length = chain.view_length()
+    column, are_ids = id_column(ids)
+    positions = whole_numbers(column, "select")
+    if not len(positions):
+        raise ArgumentError(f"select was given no ids, so the view of {chain.label} would be empty")
+    if are_ids and (known := ids_of(chain)) is not None:
+        positions = _positions_of(positions, known)
+    for extreme in (int(positions.min()), int(positions.max())):
+        if not 0 <= extreme < length:
+            raise ArgumentError(f"select was given {extreme}, and {chain.label} has samples 0 to {length - 1}")
+    return chain.derive({"kind": "select", "ids": encode(narrowest(length - 1), parts(positions))})
 
-        Args:
-            ids: A list, a range, a NumPy, PyTorch, Arrow, pandas or polars column, or a table of one column.
-                A table with `__id__`, or a column of that name, holds ids of the opened dataset instead: that is what
-                a query on `metadata()` gives.
-        """
-        length = self._view_length()
-        column, are_ids = id_column(ids)
-        positions = whole_numbers(column, "select")
-        if not len(positions):
-            raise ArgumentError(f"select was given no ids, so the view of {self._info['label']} would be empty")
-        if are_ids and (known := self._ids()) is not None:
-            positions = _positions_of(positions, known)
-        for extreme in (int(positions.min()), int(positions.max())):
-            if not 0 <= extreme < length:
-                raise ArgumentError(
-                    f"select was given {extreme}, and {self._info['label']} has samples 0 to {length - 1}"
-                )
-        return self._derive({"kind": "select", "ids": encode(narrowest(length - 1), parts(positions))})
 
-    def _view_length(self) -> int:
-        if self.kind == "sequential":
-            raise Error(f"{self._info['label']} is read without an index, so it has no views: open it with index=True")
-        return len(self)
+def _per_position(chain: Chain, values: Any, name: str, kinds: str) -> NDArray[Any]:
+    array, length = np.asarray(values), chain.view_length()
+    if array.shape != (length,) or array.dtype.kind not in kinds:
+        raise ArgumentError(
+            f"{name} needs one value for each of the {length} samples, not {array.dtype} of shape {array.shape}"
+        )
+    if not length:
+        raise ArgumentError(f"{chain.label} holds no samples to make a view of")
+    return array
 
-    def _per_position(self, values: Any, name: str, kinds: str) -> NDArray[Any]:
-        array, length = np.asarray(values), self._view_length()
-        if array.shape != (length,) or array.dtype.kind not in kinds:
-            raise ArgumentError(
-                f"{name} needs one value for each of the {length} samples, not {array.dtype} of shape {array.shape}"
-            )
-        if not length:
-            raise ArgumentError(f"{self._info['label']} holds no samples to make a view of")
-        return array
 
-    def _keep(self, mask: NDArray[np.bool_]) -> "Self":
-        """The samples at whose positions the mask is true."""
-        mask = self._per_position(mask, "a mask", "b")
-        if not mask.any():
-            raise ArgumentError(f"no sample of {self._info['label']} is kept, so the view would be empty")
-        bits = (np.packbits(part, bitorder="little") for part in parts(mask))
-        return self._derive({"kind": "keep", "mask": encode("u1", bits)})
+def keep(chain: Chain, mask: NDArray[np.bool_]) -> Chain:
+    """The samples at whose positions the mask is true."""
+    mask = _per_position(chain, mask, "a mask", "b")
+    if not mask.any():
+        raise ArgumentError(f"no sample of {chain.label} is kept, so the view would be empty")
+    bits = (np.packbits(part, bitorder="little") for part in parts(mask))
+    return chain.derive({"kind": "keep", "mask": encode("u1", bits)})
 
-    def _ids(self) -> NDArray[np.int64] | None:
-        """The opened dataset's id at each position, or None for all of them in order."""
-        self._view_length()
-        layout = self._call("layout")
-        if layout["reshaped"]:
-            raise Error("these samples are cut from those of the opened dataset, and have no metadata: filter it first")
-        if layout["drawn"]:
-            raise Error(
-                "each epoch draws these samples anew, so they have no metadata: "
-                "filter, split and join before balance and weight, and look keys up in the view from before"
-            )
-        return self._stored_ids() if layout["selected"] else None
 
-    def _stored_ids(self) -> NDArray[np.int64]:
-        return received(lambda path: self._call("write_ids", path=path))
+def ids_of(chain: Chain) -> NDArray[np.int64] | None:
+    """The opened dataset's id at each position, or None for all of them in order."""
+    chain.view_length()
+    layout = chain.call("layout")
+    if layout["reshaped"]:
+        raise Error("these samples are cut from those of the opened dataset, and have no metadata: filter it first")
+    if layout["drawn"]:
+        raise Error(
+            "each epoch draws these samples anew, so they have no metadata: "
+            "filter, split and join before balance and weight, and look keys up in the view from before"
+        )
+    return stored_ids(chain) if layout["selected"] else None
 
-    def _ids_at(self, positions: list[int]) -> list[int]:
-        """The `__id__` of the samples that a lookup of these positions gives, in any view."""
-        return list(self._call("ids_at", positions=positions))
 
-    def _balanced(
-        self, classes: NDArray[Any], shares: NDArray[Any], samples: int | None = None, group: int = 1
-    ) -> "Self":
-        """Epochs of `samples` in which class c has `shares[c]`, in adjacent groups of one class.
+def stored_ids(chain: Chain) -> NDArray[np.int64]:
+    return received(lambda path: chain.call("write_ids", path=path))
 
-        Shares are relative. A class without samples, or with a share of zero, is left out.
-        """
-        classes, shares = self._per_position(classes, "classes", "iub"), np.asarray(shares, np.float64)
-        if shares.ndim != 1 or classes.min() < 0 or classes.max() >= len(shares):
-            raise ArgumentError(f"classes must be from 0 to {shares.size - 1}, one for each share")
-        _check_weights(shares, "the share of class")
-        group = _count("group", group)
-        if samples is None:
-            samples = -(-len(classes) // group) * group
-        elif _count("samples", samples) % group:
-            raise ArgumentError(f"samples={samples} is not a whole number of groups of {group}")
-        return self._drawn(parts(classes), shares, _count("samples", samples), group)
 
-    def _drawn(self, classes: Iterable[NDArray[Any]], shares: NDArray[Any], samples: int, group: int) -> "Self":
-        arrays = {"classes": encode(narrowest(len(shares) - 1), classes), "shares": encode("f8", [shares])}
-        return self._derive({"kind": "balance", **arrays, "samples": samples, "group": group})
+def ids_at(chain: Chain, positions: list[int]) -> list[int]:
+    """The `__id__` of the samples that a lookup of these positions gives, in any view."""
+    return list(chain.call("ids_at", positions=positions))
 
-    def _weighted(self, weights: NDArray[Any], samples: int | None = None) -> "Self":
-        """Epochs of `samples` in which each sample comes as often as its weight says, rounded up or down."""
-        weights = self._per_position(weights, "weights", "fiub")
-        _check_weights(weights, "the weight of sample")
-        samples = len(weights) if samples is None else _count("samples", samples)
-        if (levels := _few_values(weights)) is None:
-            kind = "f4" if weights.dtype == np.float32 else "f8"
-            return self._derive({"kind": "weight", "weights": encode(kind, parts(weights)), "samples": samples})
-        values, counts = levels
-        shares = np.ldexp(values.astype(np.float64), -np.frexp(float(values[-1]))[1]) * counts
-        return self._drawn((np.searchsorted(values, part) for part in parts(weights)), shares, samples, 1)
 
-    def _joined(self, table: pa.Table, rows: NDArray[Any]) -> "Self":
-        """Adds the table's columns to each sample, from its row in `rows`, or as nulls for -1."""
-        rows = self._per_position(rows, "rows", "iu")
-        if rows.min() < -1 or rows.max() >= len(table):
-            raise ArgumentError(f"rows must be from -1 to {len(table) - 1}")
-        layout, kind = self._call("layout"), narrowest(len(table))
-        if layout["drawn"]:
-            raise Error("each epoch draws these samples anew: join before balance and weight")
-        # The engine counts rows from 1, and looks them up by id.
-        numbers: Iterable[NDArray[Any]] = (part.astype(np.int64) + 1 for part in parts(rows))
-        if layout["selected"]:
-            by_id = np.zeros(layout["stored"], kind)
-            for ids, part in zip(parts(self._stored_ids()), numbers, strict=True):
-                by_id[ids] = part
-            numbers = parts(by_id)
-        return self._derive({"kind": "join", "table": arrow_file(table), "rows": encode(kind, numbers)})
+def balanced(
+    chain: Chain, classes: NDArray[Any], shares: NDArray[Any], samples: int | None = None, group: int = 1
+) -> Chain:
+    """Epochs of `samples` in which class c has `shares[c]`, in adjacent groups of one class.
+
+    Shares are relative. A class without samples, or with a share of zero, is left out.
+    """
+    classes, shares = _per_position(chain, classes, "classes", "iub"), np.asarray(shares, np.float64)
+    if shares.ndim != 1 or classes.min() < 0 or classes.max() >= len(shares):
+        raise ArgumentError(f"classes must be from 0 to {shares.size - 1}, one for each share")
+    _check_weights(shares, "the share of class")
+    group = _count("group", group)
+    if samples is None:
+        samples = -(-len(classes) // group) * group
+    elif _count("samples", samples) % group:
+        raise ArgumentError(f"samples={samples} is not a whole number of groups of {group}")
+    return _drawn(chain, parts(classes), shares, _count("samples", samples), group)
+
+
+def _drawn(chain: Chain, classes: Iterable[NDArray[Any]], shares: NDArray[Any], samples: int, group: int) -> Chain:
+    arrays = {"classes": encode(narrowest(len(shares) - 1), classes), "shares": encode("f8", [shares])}
+    return chain.derive({"kind": "balance", **arrays, "samples": samples, "group": group})
+
+
+def weighted(chain: Chain, weights: NDArray[Any], samples: int | None = None) -> Chain:
+    """Epochs of `samples` in which each sample comes as often as its weight says, rounded up or down."""
+    weights = _per_position(chain, weights, "weights", "fiub")
+    _check_weights(weights, "the weight of sample")
+    samples = len(weights) if samples is None else _count("samples", samples)
+    if (levels := _few_values(weights)) is None:
+        kind = "f4" if weights.dtype == np.float32 else "f8"
+        return chain.derive({"kind": "weight", "weights": encode(kind, parts(weights)), "samples": samples})
+    values, counts = levels
+    shares = np.ldexp(values.astype(np.float64), -np.frexp(float(values[-1]))[1]) * counts
+    return _drawn(chain, (np.searchsorted(values, part) for part in parts(weights)), shares, samples, 1)
+
+
+def joined(chain: Chain, table: pa.Table, rows: NDArray[Any]) -> Chain:
+    """Adds the table's columns to each sample, from its row in `rows`, or as nulls for -1."""
+    rows = _per_position(chain, rows, "rows", "iu")
+    if rows.min() < -1 or rows.max() >= len(table):
+        raise ArgumentError(f"rows must be from -1 to {len(table) - 1}")
+    layout, kind = chain.call("layout"), narrowest(len(table))
+    if layout["drawn"]:
+        raise Error("each epoch draws these samples anew: join before balance and weight")
+    # The engine counts rows from 1, and looks them up by id.
+    numbers: Iterable[NDArray[Any]] = (part.astype(np.int64) + 1 for part in parts(rows))
+    if layout["selected"]:
+        by_id = np.zeros(layout["stored"], kind)
+        for ids, part in zip(parts(stored_ids(chain)), numbers, strict=True):
+            by_id[ids] = part
+        numbers = parts(by_id)
+    return chain.derive({"kind": "join", "table": arrow_file(table), "rows": encode(kind, numbers)})
 
 
 def _count(name: str, value: Any) -> int:

@@ -3,18 +3,18 @@
 import base64
 import re
 import threading
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
 from .._batches import Converter, Output
-from .._dataset import Dataset
+from .._chain import Chain
 from .._engine import ArgumentError, Channel, Engine, Error
-from .._lookups import _row
+from .._opened import Opened
 from .._stream import Amended, Delivery, EngineStream, Stream
 from .._tables.stored import Stored
+from .._views import ids_at
 from . import calls
 from .metadata import StoredLance
 from .serving import serve
@@ -61,10 +61,8 @@ class _LanceEngine(Engine):
             ) from None
 
 
-class LanceDataset(Dataset):
+class LanceDataset(Chain):
     """The live rows of one version. It pickles and works after `spawn`, but not after `fork`."""
-
-    _engine_type = _LanceEngine
 
     def __init__(self, request: dict[str, Any]) -> None:
         """Takes the request that `headrace.open` would send to the engine."""
@@ -88,7 +86,7 @@ class LanceDataset(Dataset):
             "bytes": snapshot.bytes,
         }
         schema = base64.b64encode(snapshot.schema.serialize()).decode()
-        super().__init__({"external": external, "schema": schema})
+        super().__init__(Opened({"external": external, "schema": schema}, _LanceEngine))
 
     def _snapshot(self) -> Snapshot:
         """The first call pins the version, which a later process opens again."""
@@ -110,56 +108,52 @@ class LanceDataset(Dataset):
         vars(view).update(self.__getstate__(), _pinned=self._pinned)
         return view
 
-    def _count_own_reads(self, delivery: Delivery) -> None:
+    def count_own_reads(self, delivery: Delivery) -> None:
         for name, count in self._snapshot().stats().items():
             delivery.stats[name] += count
 
-    def _stored(self) -> Stored:
+    def stored(self) -> Stored:
         return StoredLance(self._snapshot())
 
-    def _open_in(self, engine: Engine, source: int) -> None:
-        engine.call("open_served", source=source, **self._opened.request)
+    def open_in(self, engine: Engine, source: int) -> None:
+        engine.call("open_served", source=source, **self.opened.request)
         serve(engine, self._snapshot(), source)
 
     def _serve(self) -> None:
         snapshot = self._snapshot()
-        cast(_LanceEngine, self._opened.engine()).serve_from(snapshot)
+        cast(_LanceEngine, self.opened.engine()).serve_from(snapshot)
 
-    def _request(self, call: str, **arguments: Any) -> Channel:
+    def request(self, call: str, **arguments: Any) -> Channel:
         self._serve()
-        return super()._request(call, **arguments)
+        return super().request(call, **arguments)
 
-    def _call(self, call: str, **arguments: Any) -> Any:
+    def call(self, call: str, **arguments: Any) -> Any:
         if call not in _CALLS_WITHOUT_ROWS or self._engine_needs_rows():
             self._serve()
-        return super()._call(call, **arguments)
+        return super().call(call, **arguments)
 
     def _engine_needs_rows(self) -> bool:
-        return any(step["kind"] not in _CHOOSING_STEPS for step in self._recipe)
+        return any(step["kind"] not in _CHOOSING_STEPS for step in self.recipe)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        """Every sample in stored order, whatever the rank."""
-        if self._transforms or self._engine_needs_rows():
-            yield from super().__iter__()
-            return
+    def rows_to_iterate(self) -> int:
+        if self.transforms or self._engine_needs_rows():
+            return super().rows_to_iterate()
         snapshot = self._snapshot()
-        rows = max(1, min(_MOST_ITERATION_ROWS, _ITERATION_BYTES * snapshot.samples // max(1, snapshot.bytes)))
-        for batch, count in self._once_through({"batch_size": rows}, "numpy"):
-            yield from (_row(batch, i) for i in range(count))
+        return max(1, min(_MOST_ITERATION_ROWS, _ITERATION_BYTES * snapshot.samples // max(1, snapshot.bytes)))
 
-    def _read(self, ids: list[int], output: Output = "numpy") -> Any:
+    def read(self, ids: list[int], output: Output = "numpy") -> Any:
         if self._engine_needs_rows():
-            return super()._read(ids, output)
+            return super().read(ids, output)
         snapshot = self._snapshot()
-        stored = np.array(self._ids_at(ids) if self._recipe and ids else ids, np.int64)
+        stored = np.array(ids_at(self, ids) if self.recipe and ids else ids, np.int64)
         table, rows = calls.start(snapshot.label, lambda: snapshot.take(stored)).result()
         return Converter(snapshot.schema, output).convert(table.take(rows).columns)
 
-    def _stream(self, arguments: dict[str, Any], output: Output) -> Stream:
+    def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
         if self._engine_needs_rows():
-            return Amended(super()._stream(arguments, output), self._count_own_reads)
+            return Amended(super().stream(arguments, output), self.count_own_reads)
         snapshot, options = self._snapshot(), arguments["loader"]
-        request = partial(super()._request, "stream_ids", **{**arguments, "loader": {**options, "with_ids": True}})
+        request = partial(super().request, "stream_ids", **{**arguments, "loader": {**options, "with_ids": True}})
         return LanceStream(snapshot, EngineStream(request, "arrow", False), options, output)
 
 

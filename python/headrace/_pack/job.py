@@ -12,7 +12,7 @@ import pyarrow as pa
 from .. import _sockets
 from .._arguments import byte_count, engine_seed
 from .._engine import ArgumentError, Channel, Engine, Error, logger
-from .._open import Location, _texts, flyte_location
+from .._source import Location, _texts, flyte_location
 
 # The engine's pack.Job, as JSON. It holds the storage options.
 Job = dict[str, Any]

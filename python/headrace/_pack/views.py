@@ -15,7 +15,7 @@ from .._engine import ArgumentError, Engine, Error
 from .._loader import Loader
 from .._mapping.rows import ID, SOURCE
 from .._mix import Mix
-from .._open import Location
+from .._source import Location
 from .._workers import Workers
 from .columns import to_batch
 from .fingerprint import fingerprint
@@ -109,9 +109,9 @@ def plan_pack(dataset: Dataset, destination: Location, **given: Any) -> Job:
     """
     if not isinstance(dataset, Dataset):
         raise ArgumentError(f"pack takes what headrace.open returned, or a view of it, not {type(dataset).__name__}")
-    if isinstance(dataset, Mix):
+    if isinstance(dataset._chain, Mix):
         raise ArgumentError("a mix is drawn as it is read: pack its sources one by one, with append=True")
-    if not dataset._transforms and any(step["kind"] == "pointers" for step in dataset._recipe):
+    if not dataset._chain.transforms and any(step["kind"] == "pointers" for step in dataset._chain.recipe):
         raise ArgumentError("a headrace.Blob only points to its bytes: pack the view before decode, or read it in map")
     defaults = {name: value for name, value in (pack.__kwdefaults__ or {}).items() if name != "num_workers"}
     if unknown := given.keys() - defaults.keys():
@@ -119,14 +119,14 @@ def plan_pack(dataset: Dataset, destination: Location, **given: Any) -> Job:
     options = {**defaults, **given, "labels": location(given.get("labels"), "labels")}
     for name in ("include", "exclude"):
         options[name] = [options[name]] if isinstance(options[name], str) else list(options[name]) or None
-    opened = dataset._opened.request.get("open", {})
+    opened = dataset._chain.opened.request.get("open", {})
     options["source_options"] = opened.get("storage_options")
     scheme, is_url, _ = location(destination, "destination").partition("://")
     if options["storage_options"] is None and is_url and opened.get("sources", [""])[0].startswith(scheme + is_url):
         options["storage_options"] = options["source_options"]
-    options = job_options(dataset._opened.engine(), destination, **options)
+    options = job_options(dataset._chain.opened.engine(), destination, **options)
     supplied = _describe(dataset, options) if _is_supplied(dataset) else None
-    job: Job = dataset._call("pack_begin", options=options, supplied=supplied)
+    job: Job = dataset._chain.call("pack_begin", options=options, supplied=supplied)
     job["todo"] = [] if is_written(job) else written(job)["pending"] if written(job)["plan"]["starts"] else None
     return job
 
@@ -137,9 +137,9 @@ def write_shards(dataset: Dataset, job: Job, shards: Iterable[int] | None = None
         return
     numbers = list(job["todo"] or () if shards is None else shards)
     if not _is_supplied(dataset):
-        dataset._call("pack_write", job=job, shards=numbers)
+        dataset._chain.call("pack_write", job=job, shards=numbers)
         return
-    engine, own = dataset._opened.engine(), written(job)
+    engine, own = dataset._chain.opened.engine(), written(job)
     seed, is_parquet = job["options"]["seed"], own["options"]["format"] == "parquet"
     # All shards share the workers, which can take seconds to start.
     workers = Workers(worker_count(num_workers), None)
@@ -168,14 +168,14 @@ def finish_pack(job: Job) -> Packed:
 
 def _is_supplied(dataset: Dataset) -> bool:
     """Whether the samples pass through Python."""
-    late = any(step["kind"] in _LATE_STEPS for step in dataset._recipe)
-    return bool(dataset._transforms) or late or dataset.format == "lance"
+    late = any(step["kind"] in _LATE_STEPS for step in dataset._chain.recipe)
+    return bool(dataset._chain.transforms) or late or dataset.format == "lance"
 
 
 def _batches(
     view: Dataset, size: int, seed: int, is_parquet: bool, workers: Workers | None = None
 ) -> Iterator[pa.RecordBatch]:
-    stored, mapped = view._with_transforms().schema, bool(view._transforms)
+    stored, mapped = view._chain.schema, bool(view._chain.transforms)
     output: Any = "numpy" if mapped else "arrow"
     loader = Loader(view, size, seed=seed, output=output, world_size=1, with_ids=True)
     if mapped and workers is not None:
@@ -191,11 +191,11 @@ def _batches(
 def _describe(dataset: Dataset, options: dict[str, Any]) -> dict[str, Any]:
     """Makes a few samples, from all over the data where that is cheap, for the plan to take their sizes from."""
     if not dataset:
-        raise Error(f"{dataset._info['label']} holds no samples to pack")
+        raise Error(f"{dataset._chain.label} holds no samples to pack")
 
     def probe(size: int) -> pa.RecordBatch:
         view = dataset
-        if dataset.kind == "indexed" and not dataset._call("layout")["drawn"]:
+        if dataset._chain.ranged and not dataset._chain.call("layout")["drawn"]:
             view = dataset.select(np.unique(np.linspace(0, len(dataset) - 1, size).astype(np.int64)))
         with contextlib.closing(_batches(view, size, options["seed"], options["format"] == "parquet")) as batches:  # type: ignore[type-var]
             return next(batches)
@@ -203,8 +203,8 @@ def _describe(dataset: Dataset, options: dict[str, Any]) -> dict[str, Any]:
     batch = probe(2)
     if (size := min(_PROBE_SAMPLES, 2 * _PROBE_BYTES // max(1, batch.nbytes))) > 2:
         batch = probe(size)
-    steps = [step for step in dataset._recipe if step["kind"] in _LATE_STEPS | {"rename"}]
-    functions = [_functions(transform) for transform in dataset._transforms]
+    steps = [step for step in dataset._chain.recipe if step["kind"] in _LATE_STEPS | {"rename"}]
+    functions = [_functions(transform) for transform in dataset._chain.transforms]
     return {
         "fingerprint": fingerprint([json.dumps(steps, sort_keys=True), *functions]),
         "probe": base64.b64encode(serialized(batch)).decode(),

@@ -12,7 +12,7 @@ from .._arguments import count
 from .._engine import ArgumentError, Engine, Error
 from .._mapping.collate import collate
 from .._mapping.rows import KEY, MARKS
-from .._open import Location
+from .._source import Location
 from .columns import CLASSES, own_copy, to_batch, without_loss
 from .job import Packed, Sink, finish, is_written, job_options, written
 

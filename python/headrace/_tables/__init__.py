@@ -1,5 +1,1 @@
 """Views that are worked out from the metadata."""
-
-from .views import Tables
-
-__all__ = ["Tables"]

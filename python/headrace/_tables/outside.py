@@ -7,6 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from .._engine import ArgumentError, Error
+from .._source import open_chain, source_request
+from .._transforms import once_through
 
 _BATCH_ROWS = 4096
 
@@ -30,11 +32,9 @@ def as_table(table: Any, options: Mapping[str, Any]) -> pa.Table:
 
 
 def _read(location: "str | os.PathLike[str]", options: Mapping[str, Any]) -> pa.Table:
-    from .._open import open  # which imports this module
-
-    dataset = open(location, index=True, **options)
-    batches = [batch for batch, _ in dataset._once_through({"batch_size": _BATCH_ROWS}, "arrow")]
-    return pa.Table.from_batches(batches) if batches else dataset.schema.empty_table()
+    chain = open_chain({**source_request(location, **options), "index": "true"})
+    batches = [batch for batch, _ in once_through(chain, {"batch_size": _BATCH_ROWS}, "arrow")]
+    return pa.Table.from_batches(batches) if batches else chain.schema.empty_table()
 
 
 def _converted(table: Any) -> pa.Table:

@@ -3,10 +3,11 @@
 from typing import Any
 
 from .._batches import Output
+from .._chain import Chain
 from .._engine import ArgumentError
 from .._mapping.steps import Function
 from .._stream import Stream
-from .._transforms import Transforms
+from .._transforms import finisher, plan_for, untransformed
 from .pool import Pool
 from .start import StartMethod
 from .stream import WorkerStream
@@ -28,19 +29,17 @@ class Workers:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_pool": None}
 
-    def stream(
-        self, dataset: Transforms, arguments: dict[str, Any], output: Output, collate_fn: Function | None
-    ) -> Stream:
+    def stream(self, chain: Chain, arguments: dict[str, Any], output: Output, collate_fn: Function | None) -> Stream:
         options, room = arguments["loader"], _DEFAULT_ROOM
         if memory := options["memory"]:
             options = {**options, "memory": max(_LEAST_ENGINE_MEMORY, memory // 2)}
             room = memory - options["memory"]
-        plan = dataset._plan(options, output, collate_fn)
+        plan = plan_for(chain, options, output, collate_fn)
         if self._pool is None or not self._pool.usable():
             self.close()
             self._pool = Pool(plan, self.size, self._method)
-        source = dataset._untransformed({**arguments, "loader": options}, plan)
-        return WorkerStream(source, plan, dataset._finisher(plan), self._pool, room, bool(options["steps"]))
+        source = untransformed(chain, {**arguments, "loader": options}, plan)
+        return WorkerStream(source, plan, finisher(chain, plan), self._pool, room, bool(options["steps"]))
 
     def close(self) -> None:
         if self._pool is not None:

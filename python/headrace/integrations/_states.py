@@ -27,7 +27,7 @@ def restore_state(loader: Loader, saved: Mapping[str, Any]) -> None:
 def gathered(loader: Loader, state: State) -> State:
     """Only sequential data has a state for each rank, so only then do the ranks talk."""
     states: list[Any] = [state]
-    if loader.dataset.kind == "sequential" and loader._options()["world_size"] > 1:
+    if not loader.dataset.counted and loader._options()["world_size"] > 1:
         if distributed := torch_distributed():
             states *= distributed.get_world_size()
             distributed.all_gather_object(states, state)

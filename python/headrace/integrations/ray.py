@@ -13,14 +13,15 @@ import ray.data
 from ray.data.block import BlockMetadata
 
 from .._arguments import Size, count, worker_count
+from .._arrow_stream import rows_in_batch
 from .._dataset import Dataset
 from .._engine import ArgumentError, Error, logger
 from .._index import Indexed, IndexJob
 from .._loader import Loader
 from .._mapping.rows import PAD
-from .._open import Location
 from .._pack import Packed, finish_pack, plan_pack, write_shards
 from .._pack.job import Job, is_written, written
+from .._source import Location
 from ._ray_blocks import block_schema, to_block
 
 __all__ = ["HeadraceDatasource", "index", "pack", "read"]
@@ -62,14 +63,14 @@ class HeadraceDatasource(ray.data.Datasource):  # type: ignore[misc, unused-igno
             raise ArgumentError("a mix is made of a Loader's steps: read each of its datasets, and `union` them")
         self._options: dict[str, Any] = {"with_ids": with_ids, "seed": seed, "memory": memory}
         Loader(dataset, 1, output="arrow", world_size=1, **self._options)  # a bad argument fails here, not in a task
-        stored = dataset._with_transforms().schema
-        self._samples: int = dataset._info["samples"]
-        self._is_exact = self._samples >= 0 and not any(dataset._skips_errors())
+        stored = dataset._chain.schema
+        self._samples: int = dataset._chain.info["samples"]
+        self._is_exact = self._samples >= 0 and not any(dataset._chain.skips_errors())
         self._can_split = self._samples > 0
-        self._schema = None if dataset._transforms or with_ids else block_schema(stored)
+        self._schema = None if dataset._chain.transforms or with_ids else block_schema(stored)
         self._bytes = _estimate(dataset, stored)
         if self._samples < 0:
-            logger.warning("headrace: %s has no index, so one task reads it: run `index` first", dataset._info["label"])
+            logger.warning("headrace: %s has no index, so one task reads it: run `index` first", dataset._chain.label)
         self._shared = _share(dataset)
 
     def estimate_inmemory_data_size(self) -> int | None:
@@ -96,7 +97,7 @@ class HeadraceDatasource(ray.data.Datasource):  # type: ignore[misc, unused-igno
 
 def _estimate(dataset: Dataset, schema: pa.Schema) -> int | None:
     """Stored bytes, and those of decoded tensors."""
-    samples, stored = dataset._info["samples"], dataset._info.get("bytes")
+    samples, stored = dataset._chain.info["samples"], dataset._chain.info.get("bytes")
     if samples < 0 or stored is None:
         return None
     tensors = [kind for kind in schema.types if pa.types.is_fixed_size_list(kind)]
@@ -111,7 +112,7 @@ def _blocks(dataset: Dataset, positions: range | None, options: dict[str, Any]) 
     # With one seed, every slice would draw the same random numbers.
     seed = (options["seed"] + ((positions.start if positions else 0) << 20)) % 2**63
     view = dataset if positions is None else dataset.select(positions)
-    size = dataset._rows_in_batch(schema)
+    size = rows_in_batch(dataset._chain, schema)
     loader = Loader(view, size, output="arrow", world_size=1, **{**options, "seed": seed})
     with contextlib.closing(loader):
         for batch in loader:
@@ -119,7 +120,7 @@ def _blocks(dataset: Dataset, positions: range | None, options: dict[str, Any]) 
             if PAD in table.schema.names and PAD not in schema.names:
                 table = table.filter([not repeat for repeat in table[PAD].to_pylist()]).drop_columns(PAD)
             if table.num_rows:
-                yield to_block(table, schema, dataset._allow_pickle)
+                yield to_block(table, schema, dataset._chain.allow_pickle)
 
 
 def index(
@@ -176,7 +177,7 @@ def pack(
     if not is_written(job):
         groups: list[Any] = [None]
         if (todo := job["todo"]) is None:
-            logger.warning("headrace: %s has no index, so one task packs it: run `index` first", dataset._info["label"])
+            logger.warning("headrace: %s has no index, so one task packs it: run `index` first", dataset._chain.label)
         else:
             parts = min(len(todo), tasks or max(_TASKS_FOR_A_CPU * _cpus(), math.ceil(len(todo) / _SHARDS_IN_A_TASK)))
             groups = [todo[len(todo) * part // parts : len(todo) * (part + 1) // parts] for part in range(parts)]
@@ -202,8 +203,8 @@ def _cpus() -> int:
 
 def _share(dataset: Dataset) -> Any:
     """One copy serves all tasks, as a view's arrays can be large."""
-    shared, label = ray.put(dataset), dataset._info["label"]
-    if sum(node["Alive"] for node in ray.nodes()) > 1 and dataset._call("scans_on_open"):
+    shared, label = ray.put(dataset), dataset._chain.label
+    if sum(node["Alive"] for node in ray.nodes()) > 1 and dataset._chain.call("scans_on_open"):
         logger.warning("headrace: %s has no published index, so every node scans all of it: run `index` first", label)
     return shared
 

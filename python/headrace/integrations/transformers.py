@@ -57,7 +57,7 @@ class LoaderMixin(_Base):  # type: ignore[misc]
             "shuffle": strategy != "sequential",
             "seed": args.seed if args.data_seed is None else args.data_seed,
             "drop_last": args.dataloader_drop_last,
-            "steps": args.max_steps if self.train_dataset.kind == "sequential" else None,
+            "steps": None if self.train_dataset.counted else args.max_steps,
             "accumulate": args.gradient_accumulation_steps,
             "num_workers": args.dataloader_num_workers,
             "collate_fn": self._get_collator_with_removed_columns(self.data_collator, description="Training"),

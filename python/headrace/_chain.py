@@ -1,0 +1,140 @@
+"""What a Dataset stands for: a source, the engine's steps on it, and Python's maps after them."""
+
+import contextlib
+import copy
+import random
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from ._batches import Output, SegmentReader, read_schema
+from ._engine import Channel, Engine, Error
+from ._image import is_random
+from ._mapping.steps import Transform
+from ._opened import Opened
+from ._segments import map_segment
+from ._stream import Delivery, EngineStream, Stream
+from ._tables.finder import Finder
+from ._tables.frame import Joined
+from ._tables.stored import Stored, StoredParquet
+
+C = TypeVar("C", bound="Chain")
+
+
+class NoLengthError(Error, TypeError):
+    """A TypeError too, as that is how `list` and progress bars learn that there is no length."""
+
+
+class Chain:
+    """A step never changes a chain: it makes a longer one."""
+
+    transforms: tuple[Transform, ...] = ()
+    # What each join added, by its step's place in the recipe.
+    joins: tuple[tuple[int, Joined], ...] = ()
+    # How many splits made this view.
+    splits = 0
+
+    def __init__(self, opened: Opened, allow_pickle: bool = False) -> None:
+        self.opened = opened
+        self.allow_pickle = allow_pickle
+        # The engine makes this view from these steps: see internal/recipe.
+        self.recipe: tuple[dict[str, Any], ...] = ()
+        self.info = opened.info
+        self.finders: dict[str, Finder] = {}
+        self._readers: dict[Output, SegmentReader] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A view is made by copying, so this also keeps it from finding its parent's positions."""
+        return {**self.__dict__, "finders": {}, "_readers": {}}
+
+    def derive(self: C, step: dict[str, Any]) -> C:
+        """Returns a view with one more step, which the engine checks at once."""
+        view = copy.copy(self)
+        view.recipe = (*self.recipe, step)
+        view.info = view.call("describe")
+        return view
+
+    def with_transforms(self: C, *transforms: Transform) -> C:
+        view = copy.copy(self)
+        view.transforms = transforms
+        return view
+
+    @property
+    def label(self) -> str:
+        return str(self.info["label"])
+
+    @property
+    def counted(self) -> bool:
+        return bool(self.info["samples"] >= 0)
+
+    @property
+    def ranged(self) -> bool:
+        """Whether a sample can be read without its neighbours."""
+        return bool(self.info["kind"] == "indexed")
+
+    @property
+    def schema(self) -> pa.Schema:
+        """That of the engine's batches, before any `map`."""
+        schema = read_schema(self.info["schemas"]["schema"])
+        return pa.schema([field for field in schema if field.name != "__key__" or self.info["show_key"]])
+
+    def length(self) -> int:
+        if not self.counted:
+            raise NoLengthError(
+                f"{self.label} is read without an index, so it has no length and no lookups: open it with index=True"
+            )
+        return int(self.info["samples"])
+
+    def view_length(self) -> int:
+        """How many positions a view can choose from."""
+        if not self.counted:
+            raise Error(f"{self.label} is read without an index, so it has no views: open it with index=True")
+        return self.length()
+
+    def request(self, call: str, **arguments: Any) -> Channel:
+        return self.opened.engine().request(call, recipe=self.recipe, **arguments)
+
+    def call(self, call: str, **arguments: Any) -> Any:
+        return self.opened.engine().call(call, recipe=self.recipe, **arguments)
+
+    def open_in(self, engine: Engine, source: int) -> None:
+        """Opens the source again in the engine of a mix."""
+        engine.call("open", source=source, **self.opened.request)
+
+    def read(self, ids: list[int], output: Output = "numpy") -> Any:
+        """One batch of the samples at these positions, before any `map`."""
+        if output not in self._readers:
+            self._readers[output] = SegmentReader(self.info["schemas"], output, self.allow_pickle, self.blob_sources())
+        request = self.request("take", ids=ids, seed=self._lookup_seed(), arrow=output == "arrow")
+        with contextlib.closing(request) as channel:
+            message, descriptor = channel.receive()
+        return self._readers[output].read(map_segment(descriptor), message)
+
+    def _lookup_seed(self) -> int:
+        """A lookup has no epoch, so random crops come from `random`, which a DataLoader seeds in each worker."""
+        images = (options for step in self.recipe for options in step.get("images", {}).values())
+        return random.getrandbits(62) if any(map(is_random, images)) else 0
+
+    def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
+        """The engine's batches, before any `map`."""
+        request = partial(self.request, "stream", **arguments)
+        return EngineStream(request, output, self.allow_pickle, self.blob_sources())
+
+    def stored(self) -> Stored:
+        """The metadata of the opened dataset."""
+        return StoredParquet(self.call("metadata")["path"])
+
+    def rows_to_iterate(self) -> int:
+        return 1 if self.ranged else 16
+
+    def blob_sources(self) -> tuple[Opened, ...]:
+        """What reads the lazy files of each `__part__`."""
+        return (self.opened,)
+
+    def skips_errors(self) -> tuple[bool, ...]:
+        """For each `__part__`."""
+        return (bool(self.opened.request.get("open", {}).get("skip_errors")),)
+
+    def count_own_reads(self, delivery: Delivery) -> None:
+        """Adds to the engine's counts what Python has read for it."""
