@@ -56,6 +56,7 @@ func Run(t *testing.T, f format.Format, path string, options format.Options) {
 	if _, ok := format.As[format.Streamer](s.scanned.Reader); ok {
 		t.Run("cursors", s.cursors)
 		t.Run("sequential", s.sequential)
+		t.Run("tilings", s.tilings)
 	}
 	t.Run("truncated", s.truncated)
 }

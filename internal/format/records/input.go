@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	readSize = 64 << 10
+	readSize  = 64 << 10
+	sniffSize = 512
 	// seekGap is the least that a Skip must pass over for a new request to beat reading on.
 	seekGap = 4 << 20
 )
@@ -28,6 +29,8 @@ type Input struct {
 	plain io.Reader
 	// decoder is the codec's reader, if any.
 	decoder io.Closer
+	// pieces is set for a stream.
+	pieces *pieces
 
 	buffer []byte
 	start  int64 // the offset of buffer[0]
@@ -44,7 +47,7 @@ func openInput(ctx context.Context, shard *format.Shard, sniff func([]byte) *for
 	if err := in.seek(0); err != nil {
 		return nil, err
 	}
-	head, err := in.Peek(512)
+	head, err := in.Peek(sniffSize)
 	if err != nil && !errors.Is(err, io.EOF) {
 		in.close()
 		return nil, err
@@ -103,6 +106,10 @@ func (in *Input) Skip(n int64) error {
 		_, err := in.Take(int(n))
 		return err
 	}
+	if in.pieces != nil && in.pieces.ranged {
+		in.move(in.Offset() + n)
+		return in.body.err
+	}
 	if in.body != nil && in.codec == nil && n-int64(len(in.buffer)-in.next) > seekGap {
 		return in.seek(in.Offset() + n)
 	}
@@ -128,42 +135,33 @@ func (in *Input) checkRoom(n int64) error {
 
 // fill reads more, with room for the missing bytes if they can be trusted to come.
 func (in *Input) fill(missing int) {
+	if in.pieces != nil {
+		in.fillPiece(int64(missing))
+		return
+	}
 	if len(in.buffer) == cap(in.buffer) {
-		live := len(in.buffer) - in.next
-		if in.keep >= 0 {
-			live = len(in.buffer) - in.keep
-		}
-		room := max(readSize, live)
+		live, target := in.drop(), in.buffer[:0]
+		room := max(readSize, len(live))
 		if in.codec == nil {
-			left := in.shard.Object.Size - in.start - int64(len(in.buffer))
 			if missing > room {
 				room = missing + readSize
 			}
-			room = int(min(int64(room), left+1))
+			room = int(min(int64(room), in.shard.Object.Size-in.start-int64(len(live))+1))
 		}
-		in.regrow(room, in.keep >= 0)
+		if cap(target) < len(live)+room {
+			target = make([]byte, 0, len(live)+room)
+		}
+		in.buffer = append(target, live...)
 	}
-	n, err := in.plain.Read(in.buffer[len(in.buffer):cap(in.buffer)])
-	in.buffer = in.buffer[:len(in.buffer)+n]
+	in.buffer = in.buffer[:len(in.buffer)+in.read(in.buffer[len(in.buffer):cap(in.buffer)])]
+}
+
+func (in *Input) read(target []byte) int {
+	n, err := in.plain.Read(target)
 	if in.err = err; err != nil && err != io.EOF && in.codec != nil && in.body.err == nil {
 		in.err = fmt.Errorf("cannot decompress it (%v): the file is truncated or corrupt, so copy it again", err)
 	}
-}
-
-// regrow drops what is consumed and not kept, and makes room. With fresh, slices given out stay valid.
-func (in *Input) regrow(room int, fresh bool) {
-	from := in.next
-	if in.keep >= 0 {
-		from, in.keep = in.keep, 0
-	}
-	live := in.buffer[from:]
-	target := in.buffer[:0]
-	if fresh || cap(target) < len(live)+room {
-		target = make([]byte, 0, len(live)+room)
-	}
-	in.buffer = append(target, live...)
-	in.start += int64(from)
-	in.next -= from
+	return n
 }
 
 func (in *Input) seek(offset int64) error {
@@ -180,9 +178,11 @@ func (in *Input) seek(offset int64) error {
 func (in *Input) close() {
 	if in.decoder != nil {
 		in.decoder.Close()
+		in.decoder, in.plain = nil, nil
 	}
 	if in.body != nil && in.body.ReadCloser != nil {
 		in.body.Close()
+		in.body.ReadCloser = nil
 	}
 }
 
@@ -198,6 +198,10 @@ func (in *Input) blame(offset int64, err error) error {
 	if in.body.err != nil {
 		return in.body.err
 	}
+	return in.place(offset, err)
+}
+
+func (in *Input) place(offset int64, err error) error {
 	if in.codec != nil {
 		return format.AtInflated(in.shard.Object, offset, err)
 	}

@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -48,11 +50,34 @@ type Outliner interface {
 	Outline(extra []byte, schema *arrow.Schema) format.Outline
 }
 
+// Forecaster is a Dialect that decodes faster if it knows how many bytes of samples are left, the present one's included.
+type Forecaster interface {
+	ForecastDecoder(extra []byte, schema *arrow.Schema) (func(sample []byte, left int, out *table.Rows) error, error)
+}
+
 // Reader reads shards of records.
 type Reader struct {
 	dialect Dialect
 	shards  []*format.Shard
 	sparse  format.Sparse
+	// starts holds a *start for each object of which a range was read.
+	starts sync.Map
+	sizes  sizes
+}
+
+// sizes tells streams how much to fetch. It never changes what they give.
+type sizes struct{ count, bytes atomic.Int64 }
+
+func (s *sizes) add(count, bytes int64) {
+	s.count.Add(count)
+	s.bytes.Add(bytes)
+}
+
+func (s *sizes) mean() int64 {
+	if count := s.count.Load(); count > 0 {
+		return max(1, s.bytes.Load()/count)
+	}
+	return mostSlack
 }
 
 // New returns a Reader of the shards.
@@ -73,7 +98,10 @@ func (r *Reader) Probe(ctx context.Context, shard *format.Shard) (*format.Layout
 	return r.survey(ctx, shard, true)
 }
 
-const probeBytes = 1 << 20
+// probing reports whether a probe should go on: it reads 1 MiB, and a few samples unless they are huge.
+func probing(count, bytes int64) bool {
+	return count == 0 || bytes < 1<<20 || count < 8 && bytes < 8<<20
+}
 
 func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*format.Layout, error) {
 	in, extra, err := r.begin(ctx, shard)
@@ -85,7 +113,9 @@ func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*
 	layout := &format.Layout{Extra: extra, Offsets: []int64{in.Offset()}}
 	var damage error
 	var largest int64
-	for !probe || layout.Count == 0 || in.Offset() < probeBytes {
+	doubter, _ := surveyor.(Doubter)
+	doubted, first := false, in.Offset()
+	for !probe || probing(layout.Count, in.Offset()) {
 		start := in.Offset()
 		err := surveyor.Survey(in)
 		if err == nil {
@@ -98,6 +128,7 @@ func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*
 			break
 		}
 		layout.Count, largest = layout.Count+1, max(largest, in.Offset()-start)
+		doubted = doubted || probe && doubter != nil && doubter.Doubts()
 		if in.codec == nil {
 			layout.Offsets = append(layout.Offsets, in.Offset())
 		}
@@ -106,18 +137,36 @@ func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*
 		layout.Offsets = nil
 		layout.Units = []format.Unit{{Count: layout.Count, Bytes: in.Offset(), Hold: in.hold() + largest}}
 	}
+	r.sizes.add(layout.Count, in.Offset()-first)
+	if enterer, ok := r.dialect.(Enterer); ok && probe && in.codec == nil && !doubted {
+		if search := enterer.Search(extra); search != nil {
+			layout.Enterable = true
+			layout.Units[0].Hold = 2<<10 + int64(search.Lookback) + carried(search.Unsized, in.Offset()/max(1, layout.Count))
+		}
+	}
 	if layout.Schema, err = surveyor.Schema(); err != nil {
 		return nil, cmp.Or(damage, in.blame(0, err))
 	}
 	return layout, damage
 }
 
-func (r *Reader) begin(ctx context.Context, shard *format.Shard) (*Input, []byte, error) {
-	sniff := format.SniffCodec
+func (r *Reader) codec(shard *format.Shard, head []byte) *format.Codec {
 	if sniffer, ok := r.dialect.(Sniffer); ok {
-		sniff = func(head []byte) *format.Codec { return sniffer.Codec(shard, head) }
+		return sniffer.Codec(shard, head)
 	}
-	in, err := openInput(ctx, shard, sniff)
+	return format.SniffCodec(head)
+}
+
+func (r *Reader) decoder(extra []byte, schema *arrow.Schema) (func([]byte, int, *table.Rows) error, error) {
+	if forecaster, ok := r.dialect.(Forecaster); ok {
+		return forecaster.ForecastDecoder(extra, schema)
+	}
+	decode, err := r.dialect.Decoder(extra, schema)
+	return func(sample []byte, _ int, out *table.Rows) error { return decode(sample, out) }, err
+}
+
+func (r *Reader) begin(ctx context.Context, shard *format.Shard) (*Input, []byte, error) {
+	in, err := openInput(ctx, shard, func(head []byte) *format.Codec { return r.codec(shard, head) })
 	if err != nil {
 		return nil, nil, err
 	}

@@ -11,12 +11,17 @@ import (
 	"headrace/internal/table"
 )
 
+// longRange is the size from which a range keeps one request open.
+const longRange = 16 << 20
+
 type stream struct {
-	in      *Input
-	dialect Dialect
-	extra   []byte
-	schema  *arrow.Schema
-	decode  func([]byte, *table.Rows) error
+	reader *Reader
+	// in is nil if there is nothing to read.
+	in     *Input
+	extra  []byte
+	schema *arrow.Schema
+	// bounds is nil unless the stream reads a range of a shard that can be entered.
+	bounds  *bounds
 	row, to int64
 	// end is io.EOF, or the fault that follows the samples given so far.
 	end error
@@ -24,19 +29,40 @@ type stream struct {
 
 // Stream implements format.Streamer.
 func (r *Reader) Stream(ctx context.Context, shard *format.Shard, schema *arrow.Schema, from format.Cursor, to int64) (format.Stream, error) {
-	in, extra, err := r.begin(ctx, shard)
-	if err != nil {
+	s := &stream{reader: r, schema: schema, to: to}
+	if within := from.Within; within != (format.Range{}) {
+		start, err := r.startOf(ctx, shard)
+		switch {
+		case err != nil:
+			return nil, err
+		case start.search != nil:
+			s.confine(ctx, shard, start, within)
+			return s, nil
+		case within.From > 0:
+			s.end = io.EOF
+			return s, nil
+		}
+		from = format.Cursor{}
+	}
+	var err error
+	if s.in, s.extra, err = r.begin(ctx, shard); err != nil {
 		return nil, err
 	}
-	s := &stream{in: in, dialect: r.dialect, extra: extra, schema: schema, to: to}
-	if s.decode, err = r.dialect.Decoder(extra, schema); err == nil {
-		err = s.skipTo(from)
+	if err := s.skipTo(from); err != nil {
+		s.in.close()
+		return nil, s.in.blame(s.in.Offset(), err)
 	}
-	if err != nil {
-		in.close()
-		return nil, in.blame(in.Offset(), err)
-	}
+	s.in.pieces = new(pieces)
+	s.in.rest(0)
 	return s, nil
+}
+
+func (s *stream) confine(ctx context.Context, shard *format.Shard, start *start, within format.Range) {
+	s.extra, s.bounds = start.extra, newBounds(start, within)
+	s.in = rangedInput(ctx, shard, &pieces{lookback: start.search.Lookback})
+	if s.in.start = start.first; within.To-within.From > longRange {
+		s.in.pieces.flowEnd = min(within.To, shard.Object.Size)
+	}
 }
 
 func (s *stream) skipTo(from format.Cursor) error {
@@ -52,7 +78,7 @@ func (s *stream) skipTo(from format.Cursor) error {
 		}
 	}
 	for ; s.row < from.Row; s.row++ {
-		if err := s.dialect.Next(s.in, s.extra); errors.Is(err, io.EOF) {
+		if err := s.reader.dialect.Next(s.in, s.extra); errors.Is(err, io.EOF) {
 			return ErrTruncated
 		} else if err != nil {
 			return err
@@ -71,55 +97,103 @@ func (s *stream) Next(rows int, bytes int64) (*table.Chunk, error) {
 	if s.end != nil {
 		return nil, s.end
 	}
-	samples, offsets := s.frame(rows, bytes)
+	// A decoder refers to its last sample, so an idle stream keeps none.
+	decode, err := s.reader.decoder(s.extra, s.schema)
+	if err != nil {
+		return nil, s.in.blame(0, err)
+	}
+	samples, starts := s.frame(rows, bytes)
 	if len(samples) == 0 {
 		return nil, s.end
 	}
 	s.row += int64(len(samples))
-	return table.Build(s.schema, len(samples), func(row int, out *table.Rows) error {
-		if err := s.decode(samples[row], out); err != nil {
-			return s.in.blame(offsets[row], err)
+	last := len(samples) - 1
+	end := starts[last] + int64(len(samples[last]))
+	s.reader.sizes.add(int64(len(samples)), end-starts[0])
+	chunk := table.Build(s.schema, len(samples), func(row int, out *table.Rows) error {
+		if err := decode(samples[row], int(end-starts[row]), out); err != nil {
+			return s.in.place(starts[row], err)
 		}
 		return nil
-	}), nil
+	})
+	chunk.Starts = starts
+	return chunk, nil
 }
 
-// frame cuts samples straight out of the buffer that they were read into, which the chunk then owns.
-func (s *stream) frame(rows int, bytes int64) (samples [][]byte, offsets []int64) {
-	in := s.in
+// frame cuts samples straight out of the buffers that they were read into.
+func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64) {
+	in, b := s.in, s.bounds
 	first := in.Offset()
-	in.keep = in.next
-	in.regrow(s.room(bytes), true)
-	for len(samples) < rows && (len(samples) == 0 || in.Offset()-first < bytes) {
+	if b != nil {
+		first = max(first, b.from)
+	}
+	goal := s.plan(first, bytes)
+	expected := min(int64(rows), max(0, goal-first)/in.pieces.sample*9/8+2)
+	samples, starts = make([][]byte, 0, expected), make([]int64, 0, expected)
+	if s.aim(first, goal, rows); b != nil && b.from > 0 {
+		s.end = b.enter(in)
+	}
+	// A range whose end is known has fetched all its samples.
+	for s.end == nil && len(samples) < rows && (len(samples) == 0 || in.Offset()-first < bytes || b != nil && b.stop > 0) {
 		start := in.Offset()
+		s.aim(start, goal, rows-len(samples))
 		in.keep = in.next
-		if err := s.dialect.Next(in, s.extra); err != nil {
+		if err := s.reader.dialect.Next(in, s.extra); err != nil {
 			if s.end = io.EOF; !errors.Is(err, io.EOF) {
 				s.end = in.blame(start, err)
 			}
 			in.next = in.keep
 			break
 		}
-		samples, offsets = append(samples, in.buffer[in.keep:in.next:in.next]), append(offsets, start)
+		samples, starts = append(samples, in.buffer[in.keep:in.next:in.next]), append(starts, start)
+		if in.pieces.given = true; b != nil {
+			s.end = b.check(in)
+		}
 	}
-	in.keep = in.next
-	in.regrow(0, true) // an idle stream must not pin the chunk
-	return samples, offsets
+	if s.end != nil {
+		in.buffer = in.buffer[:in.next]
+		in.close()
+	}
+	in.rest(carried(b != nil && b.search.Unsized, in.pieces.sample))
+	return samples, starts
 }
 
-func (s *stream) room(bytes int64) int {
-	const most, least = 4 << 20, readSize
-	room := min(bytes, most)
-	if s.in.codec == nil {
-		return int(min(room, s.in.shard.Object.Size-s.in.Offset()))
+// plan sizes the reads of a piece that starts at first, and returns where it should end.
+func (s *stream) plan(first, bytes int64) (goal int64) {
+	in := s.in
+	in.pieces.sample = s.reader.sizes.mean()
+	in.pieces.slack = min(max(leastSlack, in.pieces.sample), mostSlack)
+	if in.codec != nil { // a small shard should not claim a large buffer
+		bytes = min(bytes, max(readSize, first, 4*in.shard.Object.Size))
+	} else if s.bounds != nil {
+		bytes = min(bytes, s.bounds.to-first)
 	}
-	// A small compressed shard should not claim a large buffer.
-	return int(min(room, max(least, s.in.Offset(), s.in.shard.Object.Size)))
+	return first + min(bytes, format.MaxSample)
 }
 
-func (s *stream) Cursor() format.Cursor { return format.Cursor{Row: s.row, Offset: s.in.Offset()} }
+// aim keeps the next read from going far past the rows that are still wanted.
+func (s *stream) aim(at, goal int64, rows int) {
+	s.in.pieces.goal = min(goal, at+int64(min(rows, 1<<24))*s.in.pieces.sample)
+}
+
+// carried is the most that a range keeps between pieces.
+func carried(unsized bool, sample int64) int64 {
+	if unsized {
+		return mostCarried + sample
+	}
+	return mostCarried
+}
+
+func (s *stream) Cursor() format.Cursor {
+	if s.in == nil {
+		return format.Cursor{}
+	}
+	return format.Cursor{Row: s.row, Offset: s.in.Offset()}
+}
 
 func (s *stream) Close() error {
-	s.in.close()
+	if s.in != nil {
+		s.in.close()
+	}
 	return nil
 }

@@ -73,6 +73,8 @@ type surveyor struct {
 	samples int
 	// hasMembers means that the archive is not empty.
 	hasMembers bool
+	// nested means that a member is itself a tar.
+	nested bool
 }
 
 // Surveyor implements records.Dialect.
@@ -129,8 +131,16 @@ func (s *surveyor) note(p part) error {
 		field = &sightings{name: string(s.name), kind: kindOf(strings.ToLower(string(p.field)))}
 		s.fields, s.byName[field.name] = append(s.fields, field), field
 	}
+	gzipped := p.isGzipped() // p's slices do not outlive a Peek
 	field.count++
 	field.last = s.samples + 1
+	if p.size >= 2*blockSize && !s.nested {
+		data, err := peek(s.in, p.skip+blockSize)
+		if err != nil {
+			return err
+		}
+		s.nested = startsWithHeader(data[p.skip:])
+	}
 	if field.kind != kindInteger && field.kind != kindArray {
 		return nil
 	}
@@ -146,7 +156,7 @@ func (s *surveyor) note(p part) error {
 	if p.zstd {
 		head, size = format.PlainHead(head), format.MaxSample
 	}
-	if p.isGzipped() {
+	if gzipped {
 		head, size = format.PlainHead(head), size*maxDeflateRatio
 	}
 	if field.kind == kindArray {

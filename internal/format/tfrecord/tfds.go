@@ -195,7 +195,7 @@ func (r *tfdsReader) Scan(ctx context.Context, shard *format.Shard) (*format.Lay
 // Stream implements format.Streamer.
 func (r *tfdsReader) Stream(ctx context.Context, shard *format.Shard, schema *arrow.Schema, from format.Cursor, to int64) (format.Stream, error) {
 	stream, err := r.reader.Stream(ctx, shard, schema, from, to)
-	if err != nil || to >= 0 {
+	if partial := from.Within.From > 0 || from.Within.To > 0 && from.Within.To < shard.Object.Size; err != nil || to >= 0 || partial {
 		return stream, err
 	}
 	return &countedStream{Stream: stream, reader: r, shard: shard}, nil

@@ -1,0 +1,96 @@
+package records
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"headrace/internal/format"
+)
+
+// start is what the beginning of a shard tells all its ranges.
+type start struct {
+	mutex sync.Mutex
+	known bool
+	extra []byte
+	first int64
+	// search is nil if the shard cannot be entered.
+	search *Search
+}
+
+// startOf reads a shard's beginning once. If that is damaged, the range from 0 will report it.
+func (r *Reader) startOf(ctx context.Context, shard *format.Shard) (*start, error) {
+	kept, _ := r.starts.LoadOrStore(shard.Object, new(start))
+	s := kept.(*start)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	enterer, ok := r.dialect.(Enterer)
+	if s.known || !ok {
+		return s, nil
+	}
+	in := rangedInput(ctx, shard, &pieces{slack: mostSlack, own: true})
+	if head, _ := in.Peek(sniffSize); len(head) > 0 && r.codec(shard, head) == nil {
+		if extra, err := r.dialect.Begin(in); err == nil {
+			s.extra, s.first, s.search = extra, in.Offset(), enterer.Search(extra)
+		}
+	}
+	s.known = in.body.err == nil
+	return s, in.body.err
+}
+
+// bounds keeps a stream to the samples of one range.
+type bounds struct {
+	search *Search
+	// from is where to look for the range's entry. It is zero once the stream stands at a sample.
+	from int64
+	// to is where the search for the next range's entry goes on, and stop is that entry once it is found.
+	to, stop int64
+}
+
+func newBounds(s *start, within format.Range) *bounds {
+	// The first sample needs no search, and belongs to the range from 0.
+	b := &bounds{search: s.search, to: max(within.To, s.first+1)}
+	if within.From > 0 {
+		b.from = max(within.From, s.first+1)
+	}
+	return b
+}
+
+// enter finds the range's first sample, or returns io.EOF.
+func (b *bounds) enter(in *Input) error {
+	found, err := b.search.find(in, b.from, b.to)
+	if b.from = 0; err != nil {
+		return err
+	} else if !found {
+		return io.EOF
+	}
+	return b.check(in)
+}
+
+// check is called between samples. It returns io.EOF where the next range takes over, having searched as that one does.
+func (b *bounds) check(in *Input) error {
+	at := in.Offset()
+	if b.stop == 0 && at >= b.to {
+		in.move(b.to)
+		in.keep = in.next
+		found, err := b.search.find(in, b.to, at+1)
+		if err != nil {
+			return err
+		} else if found {
+			b.stop = in.Offset()
+		}
+		if b.to = at + 1; b.stop == 0 || b.stop > at {
+			in.move(at)
+		}
+	}
+	switch {
+	case b.stop == 0 || at < b.stop:
+		return nil
+	case at == b.stop:
+		return io.EOF
+	}
+	// This is no format.Corrupt, as the next range's samples are wrong and cannot be skipped from here.
+	return fmt.Errorf("%s at byte %d: what looks like the start of a sample lies inside another, as with a tar inside a tar "+
+		"or a quoted newline, so the file cannot be read from its middle: open it with index=True", in.shard.Object.URL(), b.stop)
+}
