@@ -1,3 +1,5 @@
+import io
+import itertools
 import json
 import random
 
@@ -6,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import write_tar
 
 
 def documents(seed, count=400):
@@ -57,7 +60,6 @@ def write(folder, kind, docs):
 def test_token_columns_are_cut_across_documents(tmp_path, kind):
     docs, choose = documents(1), random.Random(kind).choice
     ds = write(tmp_path, kind, docs)
-    assert kind != "coarse" or ds.kind == "coarse"
     for _ in range(4):
         length, options = choose([1, 16, 129, 1000]), {"shift": choose([True, False]), "separator": choose([None, 0])}
         windows, want = ds.windows(length, **options), expected(docs, length, **options)
@@ -83,6 +85,98 @@ def test_flat_files_are_one_stream(tmp_path, dtype):
 def test_megatron(corpus):
     ds = hr.open(corpus / "megatron", name="inputs")
     assert epoch(ds.windows(64, separator=70_000)) == expected([s["tokens"] for s in ds], 64, separator=70_000)
+
+
+def chats(seed, count=120):
+    """Conversations whose prompts are not learnt, with a column of each type alongside the tokens."""
+    rng = np.random.default_rng(seed)
+    for tokens in documents(seed, count):
+        prompt = int(rng.integers(len(tokens) + 1))
+        learnt = [i >= prompt for i in range(len(tokens))]
+        yield {
+            "input_ids": tokens,
+            "labels": [token if keep else -100 for token, keep in zip(tokens, learnt, strict=True)],
+            "loss_mask": learnt,
+            "loss_weights": [keep / 4 for keep in learnt],
+            "token_type_ids": [int(keep) for keep in learnt],
+            "topics": [1, 2, 3],
+        }
+
+
+def write_chats(folder, kind, samples):
+    table = pa.Table.from_pylist(samples)
+    if kind == "jsonl":
+        (folder / "a.jsonl").write_text("".join(json.dumps(sample) + "\n" for sample in samples))
+    elif kind == "parquet":
+        pq.write_table(table, folder / "a.parquet", row_group_size=25)
+    elif kind == "arrow":
+        with pa.ipc.new_stream(str(folder / "a.arrow"), table.schema) as writer:
+            writer.write_table(table, 25)
+    else:
+        types = {field.name: field.type.value_type.to_pandas_dtype() for field in table.schema}
+        arrays = ({f"{name}.npy": npy(np.array(v, types[name])) for name, v in each.items()} for each in samples)
+        write_tar(folder / "a.tar", ((f"{i:03}", members) for i, members in enumerate(arrays)))
+        return hr.open(folder).rename({f"{name}.npy": name for name in types})
+    return hr.open(folder)
+
+
+def npy(array):
+    np.save(file := io.BytesIO(), array)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet", "arrow", "tar"])
+def test_columns_alongside_the_tokens_are_cut_with_them(tmp_path, kind):
+    samples = list(chats(2))
+    ds = write_chats(tmp_path, kind, samples)
+    for shift, separator, length in itertools.product([False, True], [None, 0], [7, 129]):
+        streams = {name: [] for name in samples[0] if name != "topics"}
+        for sample, name in itertools.product(samples, streams):
+            streams[name] += sample[name]
+            if sample[name] and separator is not None:
+                last = sample[name][-1]
+                streams[name].append(separator if name in ("input_ids", "labels") and last != -100 else last)
+        windows = ds.windows(length, shift=shift, separator=separator)
+        batches = list(hr.Loader(windows, 50, output="numpy"))
+        assert set(batches[0]) == {*streams, "position_ids"}
+        assert (batches[0]["loss_mask"].dtype, batches[0]["loss_weights"].dtype) == (bool, np.float64)
+        for name, stream in streams.items():
+            ahead = shift and name not in ("input_ids", "token_type_ids")
+            want = np.reshape(stream[ahead:][: len(windows) * length], (-1, length))
+            np.testing.assert_array_equal(np.concatenate([batch[name] for batch in batches]), want, name)
+            np.testing.assert_array_equal(windows[3][name], want[3], name)
+
+
+def test_padding_is_not_learnt_and_stored_positions_part_documents(tmp_path):
+    row = {"input_ids": [5, 6, 7, 0], "attention_mask": [1, 1, 1, 0], "position_ids": [0, 1, 0, 1]}
+    pq.write_table(pa.Table.from_pylist([row] * 3), tmp_path / "a.parquet")
+    assert {name: values.tolist() for name, values in hr.open(tmp_path).windows(5)[1].items()} == {
+        "input_ids": [6, 7, 0, 5, 6],
+        "labels": [7, -100, 5, 6, 7],
+        "position_ids": [0, 0, 1, 0, 1],
+        "attention_mask": [1, 1, 0, 1, 1],
+    }
+
+
+def test_labels_that_are_stored_shifted_are_not_shifted_again(tmp_path):
+    pq.write_table(pa.table({"input_ids": [[5, 9, 7]] * 3, "labels": [[-100, 7, 2]] * 3}), tmp_path / "a.parquet")
+    assert hr.open(tmp_path).windows(4)[0]["labels"].tolist() == [-100, 7, 2, -100]
+
+
+def test_labels_of_another_length_are_refused(tmp_path):
+    good, bad = {"input_ids": [1, 2], "labels": [-100, 2]}, {"input_ids": [1, 2], "labels": [2]}
+    pq.write_table(pa.Table.from_pylist([bad] * 3), tmp_path / "all.parquet")
+    with pytest.raises(hr.Error, match=r'"labels".*one value for each token.*columns='):
+        hr.open(tmp_path / "all.parquet").windows(2)
+    pq.write_table(pa.Table.from_pylist([good] * 99 + [bad]), tmp_path / "one.parquet")
+    with pytest.raises(hr.Error, match=r'sample 99: column "labels" has 1 value.* 2 tokens'):
+        epoch(hr.open(tmp_path / "one.parquet").windows(2, shift=False))
+
+
+def test_shifted_and_unshifted_windows_do_not_mix(tmp_path):
+    ds = write(tmp_path, "jsonl", documents(1))
+    with pytest.raises(hr.Error, match='"labels" is decoded in different ways'):
+        hr.mix([ds.windows(8), ds.windows(8, shift=False)])
 
 
 def test_resume_on_other_ranks(tmp_path):

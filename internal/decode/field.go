@@ -54,7 +54,7 @@ func (s spec) output(name string) arrow.Field {
 	if s.Image != nil {
 		return table.TensorField(name, pixelTypes[s.Image.Dtype], s.Image.Shape())
 	}
-	return table.TensorField(name, arrow.PrimitiveTypes.Int64, []int64{s.Tokens.Length})
+	return WithShift(table.TensorField(name, arrow.PrimitiveTypes.Int64, []int64{s.Tokens.Length}), s.Tokens.Shifted)
 }
 
 // Images is the step that marks columns of image files.

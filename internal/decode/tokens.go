@@ -3,6 +3,7 @@ package decode
 import (
 	"errors"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -13,10 +14,20 @@ import (
 type Tokens struct {
 	Length    int64 `json:"length"`
 	Positions bool  `json:"positions,omitempty"`
+	// Shifted means that each value describes the token after its input.
+	Shifted bool `json:"shifted,omitempty"`
 }
 
 // Field is such a column.
 func (t Tokens) Field(name string) arrow.Field { return spec{Tokens: &t}.mark(name) }
+
+// WithShift notes in a tensor's field that its values describe the token after each input. Trainers' adapters read it.
+func WithShift(field arrow.Field, shifted bool) arrow.Field {
+	if shifted {
+		field.Metadata = arrow.NewMetadata(append(slices.Clone(field.Metadata.Keys()), "headrace.shifted"), append(slices.Clone(field.Metadata.Values()), "true"))
+	}
+	return field
+}
 
 func (t Tokens) valid() bool { return t.Length > 0 && t.Length <= math.MaxInt32 }
 

@@ -87,7 +87,7 @@ func (c *checker) note(shard *format.Shard, err error) error {
 // readers cuts the reading of a shard into tasks, as a folder of files is one shard.
 func (c *checker) readers(ctx context.Context, number int) (tasks []func() error) {
 	shard := c.Shards[number]
-	if c.Kind != dataset.Indexed {
+	if !c.Ranged() {
 		return append(tasks, func() error { return c.stream(ctx, shard) })
 	}
 	first, count := c.FirstID(number), shard.Layout.Count
@@ -117,7 +117,7 @@ func (c *checker) stream(ctx context.Context, shard *format.Shard) (err error) {
 		}
 	}()
 	end := int64(-1)
-	if c.Kind == dataset.Coarse {
+	if c.Counted() {
 		if end = shard.Layout.Count; end == 0 {
 			return nil
 		}

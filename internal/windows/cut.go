@@ -36,7 +36,7 @@ func (c *cutter) Read(ctx context.Context, s format.Span) (*table.Chunk, error) 
 	for i := range ids {
 		ids[i] = c.parent.ID(first + int64(i))
 	}
-	rows, err := fetch.TakeIDs(ctx, c.parent, c.source, ids)
+	rows, err := fetch.TakeIDs(ctx, c.parent, c.read, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -49,6 +49,9 @@ func (c *cutter) cut(ctx context.Context, schema *arrow.Schema, first, count int
 		buffer = make([]byte, size)
 	}
 	r := run{cutter: c, first: first * c.Length, chunk: &table.Chunk{Len: int(count)}}
+	for _, each := range c.companions {
+		r.tracks = append(r.tracks, newTrack(each, count*c.Length+c.extra()))
+	}
 	var err error
 	if buffer = buffer[:size]; c.flat != nil {
 		err = c.flat.read(ctx, &r, buffer)
@@ -68,15 +71,18 @@ func (c *cutter) cut(ctx context.Context, schema *arrow.Schema, first, count int
 	counted := false
 	for _, field := range schema.Fields() {
 		var column table.Column
-		switch field.Name {
-		case inputs:
-			column = table.Column{Blobs: r.slices(buffer, 0), Aliased: counted}
-		case labels:
-			column = table.Column{Blobs: r.slices(buffer, c.extra()), Aliased: counted}
-		default:
+		switch stored := r.track(field.Name); {
+		case field.Name == positions:
 			column.Blobs = r.documentStarts()
+		case stored != nil:
+			column = stored.column(&r)
+		case field.Name == inputs:
+			column, counted = table.Column{Blobs: r.slices(buffer, 0, c.width), Aliased: counted}, true
+		case r.unpadded != nil:
+			column.Blobs = r.slices(arrow.GetBytes(r.unpadded), c.extra(), 8)
+		default:
+			column, counted = table.Column{Blobs: r.slices(buffer, c.extra(), c.width), Aliased: counted}, true
 		}
-		counted = counted || field.Name != positions
 		r.chunk.Columns = append(r.chunk.Columns, column)
 	}
 	return r.chunk, nil
@@ -89,6 +95,9 @@ type run struct {
 	first  int64
 	breaks []int64
 	chunk  *table.Chunk
+	tracks []*track
+	// unpadded are the labels, where they differ from the tokens only by padding.
+	unpadded []int64
 }
 
 var (
@@ -112,7 +121,11 @@ func fill[T packed](r *run, out []T, rows rowSource) error {
 			r.breaks = append(r.breaks, start-r.first)
 		}
 		to := min(next, end)
-		if err := packRow(r.cutter, ref, next-start, at-start, out[at-r.first:to-r.first]); err != nil {
+		err = packRow(r.cutter, ref, next-start, at-start, out[at-r.first:to-r.first])
+		for i := 0; err == nil && i < len(r.tracks); i++ {
+			err = r.tracks[i].copyRow(r.cutter, ref, next-start, at-start, at-r.first, to-r.first)
+		}
+		if err != nil {
 			r.fault(at-r.first, to-r.first, fmt.Errorf("%s, sample %d: %w", r.parent.Source.Label, r.parent.ID(position), err))
 		}
 		at = to
@@ -123,7 +136,17 @@ func fill[T packed](r *run, out []T, rows rowSource) error {
 				r.breaks = append(r.breaks, int64(i)+1)
 			}
 		}
-		slices.Sort(r.breaks)
+	}
+	if stored := r.track(positions); stored != nil {
+		for i, position := range stored.integers {
+			if position == 0 {
+				r.breaks = append(r.breaks, int64(i))
+			}
+		}
+	}
+	slices.Sort(r.breaks)
+	if mask := r.track(attention); mask != nil && r.track(labels) == nil {
+		r.unpadded = withoutPadding(out, mask)
 	}
 	return nil
 }
@@ -159,10 +182,10 @@ func (r *run) fault(from, to int64, err error) {
 	}
 }
 
-func (r *run) slices(buffer []byte, skipped int64) [][]byte {
+func (r *run) slices(buffer []byte, skipped, width int64) [][]byte {
 	blobs := make([][]byte, r.chunk.Len)
 	for i := range blobs {
-		blobs[i] = buffer[(int64(i)*r.Length+skipped)*r.width:][:r.Length*r.width]
+		blobs[i] = buffer[(int64(i)*r.Length+skipped)*width:][:r.Length*width]
 	}
 	return blobs
 }

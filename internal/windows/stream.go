@@ -13,7 +13,7 @@ import (
 	"headrace/internal/table"
 )
 
-// rowsBytes is how much of coarse data is decoded at once.
+// rowsBytes is how much of streamed data is decoded at once.
 const rowsBytes = 1 << 20
 
 // Probe is never called, as windows have counts.
@@ -21,7 +21,7 @@ func (c *cutter) Probe(context.Context, *format.Shard) (*format.Layout, error) {
 	return nil, errors.ErrUnsupported
 }
 
-// Stream cuts windows from coarse data, which it reads front to back.
+// Stream cuts windows from data that is read front to back.
 func (c *cutter) Stream(ctx context.Context, shard *format.Shard, schema *arrow.Schema, from format.Cursor, to int64) (format.Stream, error) {
 	if to < 0 {
 		to = shard.Layout.Count
@@ -47,7 +47,7 @@ func (s *stream) Next(rows int, bytes int64) (*table.Chunk, error) {
 	if s.next == s.end {
 		return nil, io.EOF
 	}
-	count := min(int64(rows), s.end-s.next, max(1, bytes/s.windowBytes()))
+	count := min(int64(rows), s.end-s.next, max(1, bytes/(s.windowBytes()+8*s.Length*int64(len(s.companions)))))
 	chunk, err := s.cut(s.ctx, s.schema, s.next, count, nil, s.row)
 	s.next += count
 	return chunk, err
@@ -80,7 +80,7 @@ func (s *stream) open(id int64) (err error) {
 	unit := d.Units[sort.Search(len(d.Units), func(i int) bool { return d.Units[i].First > id })-1]
 	shard, row, _ := d.Find(id)
 	s.rowsEnd, s.chunkID, s.chunk = min(unit.First+unit.Count, s.lastID+1), id, &table.Chunk{}
-	s.rows, err = d.Streamer.Stream(s.ctx, d.Shards[shard], s.source, format.Cursor{Row: row}, row+s.rowsEnd-id)
+	s.rows, err = d.Streamer.Stream(s.ctx, d.Shards[shard], s.read, format.Cursor{Row: row}, row+s.rowsEnd-id)
 	return err
 }
 

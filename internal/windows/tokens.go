@@ -10,7 +10,7 @@ import (
 	"headrace/internal/table"
 )
 
-// span is one row's tokens, in an array of integers.
+// span is one row's values, in an array.
 type span struct {
 	values        arrow.Array
 	first, length int
@@ -18,13 +18,21 @@ type span struct {
 
 // tokensOf takes a missing row for an empty one.
 func tokensOf(column table.Column, row int) (span, error) {
+	s, err := valuesOf(column, row)
+	if s.values != nil && !arrow.IsInteger(s.values.DataType().ID()) {
+		return span{}, errors.New("its array does not hold integers: name the tokens with column=")
+	}
+	return s, err
+}
+
+func valuesOf(column table.Column, row int) (span, error) {
 	if column.Array == nil {
 		if column.Blobs[row] == nil {
 			return span{}, nil
 		}
 		values, _, ok := npyfile.Decode(column.Blobs[row])
-		if !ok || !arrow.IsInteger(values.DataType().ID()) {
-			return span{}, errors.New("its array does not hold integers: name the tokens with column=")
+		if !ok {
+			return span{}, errors.New("its array does not hold numbers: name the tokens with column=")
 		}
 		return span{values, 0, values.Len()}, nil
 	}
@@ -36,7 +44,7 @@ func tokensOf(column table.Column, row int) (span, error) {
 	s := span{list.ListValues(), int(from), int(to - from)}
 	for i := s.first; s.values.NullN() > 0 && i < s.first+s.length; i++ {
 		if s.values.IsNull(i) {
-			return span{}, errors.New("one of its tokens is null: filter such rows out")
+			return span{}, errors.New("one of its values is null: filter such rows out")
 		}
 	}
 	return s, nil

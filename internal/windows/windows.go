@@ -12,7 +12,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/dataset"
-	"headrace/internal/decode"
 	"headrace/internal/order"
 	"headrace/internal/table"
 )
@@ -22,6 +21,7 @@ const (
 	inputs    = "input_ids"
 	labels    = "labels"
 	positions = "position_ids"
+	attention = "attention_mask"
 )
 
 const longest = 1 << 24
@@ -40,8 +40,11 @@ type settings struct {
 type cutter struct {
 	settings
 	parent *dataset.Dataset
-	// source holds the one column of tokens.
-	source *arrow.Schema
+	// source holds the one column of tokens, and read its companions too.
+	source, read *arrow.Schema
+	companions   []*companion
+	// preshifted means that the stored labels are the next tokens already.
+	preshifted bool
 	// starts has each row's first token, and the stream's length.
 	starts dataset.List
 	// documents means that rows are documents, and not just pieces of a file.
@@ -68,10 +71,11 @@ func Step(ctx context.Context, parent *dataset.Dataset, arguments json.RawMessag
 	if samples < 1 {
 		return nil, fmt.Errorf("%s holds %d tokens, and one window needs %d: use a smaller length", parent.Source.Label, tokens, c.Length+c.extra())
 	}
-	values, counts := decode.Tokens{Length: c.Length}, decode.Tokens{Length: c.Length, Positions: true}
-	schema := arrow.NewSchema([]arrow.Field{values.Field(inputs), values.Field(labels), counts.Field(positions)}, nil)
+	if err := c.findCompanions(ctx); err != nil {
+		return nil, err
+	}
 	change := fmt.Sprintf("windows of %d in %d tokens, %d", c.Length, tokens, samples)
-	return parent.Reshape(change, schema, samples, samples*c.Length*c.width, c.units(samples), c), nil
+	return parent.Reshape(change, c.schema(), samples, samples*c.Length*c.width, c.units(samples), c), nil
 }
 
 // extra is how far the labels reach past the inputs.
@@ -91,7 +95,7 @@ func (c *cutter) check() error {
 		return fmt.Errorf("a window's length must be from 1 to %d, not %d", longest, c.Length)
 	case d.Draw != nil:
 		return fmt.Errorf("a balanced or weighted view of %s differs in each epoch, so it has no windows: mix the windows of its filters", d.Source.Label)
-	case d.Kind == dataset.Coarse && d.Selection != nil && !d.Selection.Rising:
+	case !d.Ranged() && d.Selection != nil && !d.Selection.Rising:
 		return fmt.Errorf("%s can only be read in large parts, so its windows need a selection in stored order: sort the ids", d.Source.Label)
 	}
 	field, err := c.chooseColumn()
@@ -154,8 +158,8 @@ func (c *cutter) chooseColumn() (arrow.Field, error) {
 	if len(names) > 0 {
 		return arrow.Field{}, fmt.Errorf("%s has several columns of integers (%s): name the tokens with column=", label, strings.Join(names, ", "))
 	}
-	return arrow.Field{}, fmt.Errorf(`windows need a column of lists of integers, and %s has %s: tokenize text with map and pack it, `+
-		`or open a flat array with format="tokens"`, label, describe(schema, c.Column))
+	return arrow.Field{}, fmt.Errorf(`windows need a column of lists of integers, and %s has %s: store the tokens first, `+
+		`as in headrace.pack(ds.map(tokenize), folder), and cut the windows of headrace.open(folder). Open a flat array with format="tokens"`, label, describe(schema, c.Column))
 }
 
 func describe(schema *arrow.Schema, only string) string {
@@ -176,7 +180,7 @@ func (c *cutter) rowOf(token int64) int64 {
 // units gives each of the parent's units the windows that start in it.
 func (c *cutter) units(samples int64) (units []order.Unit) {
 	stored := c.parent.Units
-	if c.parent.Kind != dataset.Coarse {
+	if c.parent.Ranged() {
 		return nil
 	} else if c.parent.Selection != nil {
 		stored = c.parent.Selection.Units()
@@ -191,5 +195,5 @@ func (c *cutter) units(samples int64) (units []order.Unit) {
 	return units
 }
 
-// windowBytes leaves room for the last label.
+// windowBytes leaves room for the last label. It leaves out the companions, as the order of windows follows from it.
 func (c *cutter) windowBytes() int64 { return (c.Length + 1) * c.width }
