@@ -77,8 +77,8 @@ func parseSettings(given map[string]string) (settings, error) {
 		return s, errors.New("the settings delimiter and quote must differ")
 	}
 	for name, field := range s.types {
-		if table.Encoding(field) != "" {
-			return s, fmt.Errorf("types: %s:json is for JSON Lines: read the column as string", name)
+		if table.Encoding(field) != "" || field.Type.ID() == arrow.LIST {
+			return s, fmt.Errorf("types: json and lists are for JSON Lines: read the column %q as string", name)
 		}
 	}
 	return s, nil

@@ -50,6 +50,9 @@ func (d *dialect) newDecoder(schema *arrow.Schema) (*decoder, error) {
 			if !arrow.TypeEqual(column.column().Type, field.Type) {
 				return nil, fmt.Errorf("column %q cannot be read from JSON as %s", field.Name, field.Type)
 			}
+			if _, given := d.types[field.Name]; given && column.element != nil {
+				column.element.nested = false // the user has asked for integers to be floats
+			}
 			p.root.add(column)
 		}
 		d.lastPlan.Store(p)
@@ -100,7 +103,7 @@ func (d *decoder) cell(i int, name []byte, out *table.Rows, depth int) error {
 	}
 	column := d.root.fields[i]
 	if out.Has(i) {
-		return repeatedKey(column.name)
+		return fmt.Errorf("the row has the key %q twice, and either value may be meant", column.name)
 	}
 	err := d.value(column, out.Builder(i), depth)
 	if err == nil {
@@ -112,7 +115,7 @@ func (d *decoder) cell(i int, name []byte, out *table.Rows, depth int) error {
 	if _, given := d.dialect.types[column.name]; given {
 		return d.unlessBroken(fmt.Errorf("column %q %w: change the setting types", column.name, err))
 	}
-	return d.unlessBroken(fmt.Errorf("column %q %w: %w", column.name, err, table.ErrUnseen))
+	return d.unlessBroken(fmt.Errorf("column %q %w: %w, or set types=%[1]s:json to take any value", column.name, err, table.ErrUnseen))
 }
 
 // unlessBroken prefers the fault of a broken row, whose columns a scan does not note.
@@ -123,10 +126,6 @@ func (d *decoder) unlessBroken(unseen error) error {
 		err = d.endRow()
 	}
 	return cmp.Or(err, unseen)
-}
-
-func repeatedKey(name string) error {
-	return fmt.Errorf("an object has the key %q twice, and either value may be meant", name)
 }
 
 func (d *decoder) value(place *shape, builder array.Builder, depth int) error {
@@ -149,7 +148,7 @@ func (d *decoder) value(place *shape, builder array.Builder, depth int) error {
 			return nil
 		}
 	case place.kind == kindFloat:
-		if k, n, err := d.number(); err == nil && k != kindJSON && !text.IsWide(n) {
+		if k, n, err := d.number(); err == nil && place.covers(k, text.IsWide(n)) {
 			value, _ := strconv.ParseFloat(string(d.data[start:d.at]), 64) // past the range it is infinite, as in Python
 			builder.(*array.Float64Builder).Append(value)
 			return nil
@@ -164,7 +163,11 @@ func (d *decoder) value(place *shape, builder array.Builder, depth int) error {
 		return d.object(place, builder.(*array.StructBuilder), depth)
 	case place.kind == kindJSON:
 		err := d.check(depth)
-		d.strings.Append(builder.(*array.LargeStringBuilder), d.data[start:d.at])
+		value := d.data[start:d.at]
+		if d.replaceSurrogates {
+			value = withoutLoneSurrogates(value)
+		}
+		d.strings.Append(builder.(*array.LargeStringBuilder), value)
 		return err
 	}
 	d.at = start
@@ -187,28 +190,24 @@ func (d *decoder) list(place *shape, builder *array.ListBuilder, depth int) erro
 }
 
 func (d *decoder) object(place *shape, builder *array.StructBuilder, depth int) error {
-	before, guess := builder.Len(), 0
+	const otherKeys = misfit("has an object with other keys than the rest")
 	builder.Append(true)
+	count := 0
 	more, err := d.enter('}', depth)
 	for ; more; more, err = d.more('}') {
-		i, name, err := d.member(place, guess)
-		switch {
-		case err != nil:
+		i, _, err := d.member(place, count)
+		if err != nil {
 			return err
-		case i < 0:
-			return misfit(fmt.Sprintf("has a new key %q", name))
-		case builder.FieldBuilder(i).Len() > before:
-			return repeatedKey(place.fields[i].name)
+		} else if i != count {
+			return otherKeys
 		}
 		if err := d.value(place.fields[i], builder.FieldBuilder(i), depth+1); err != nil {
 			return err
 		}
-		guess = i + 1
+		count++
 	}
-	for i := range place.fields {
-		if field := builder.FieldBuilder(i); field.Len() == before {
-			field.AppendNull()
-		}
+	if err == nil && count < len(place.fields) {
+		return otherKeys
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"headrace/internal/format/text"
 )
 
-// A shard's Extra is one byte that says how its rows are framed. For lines, it is the byte that ends one.
+// A shard's Extra is a byte that says how its rows are framed, and then scanVersion. For lines, the first is the byte that ends one.
 const (
 	byLF    = '\n'
 	byCR    = '\r'
@@ -28,12 +28,12 @@ func (d *dialect) Begin(in *records.Input) ([]byte, error) {
 	}
 	first, err := skipSpace(in)
 	if errors.Is(err, io.EOF) {
-		return []byte{byLF}, nil
+		return []byte{byLF, scanVersion}, nil
 	} else if err != nil {
 		return nil, err
 	}
 	if first == '[' && d.column == "" {
-		return []byte{byArray}, enterArray(in)
+		return []byte{byArray, scanVersion}, enterArray(in)
 	}
 	var framing byte
 	var refusal error
@@ -46,7 +46,7 @@ func (d *dialect) Begin(in *records.Input) ([]byte, error) {
 		framing = framingOf(data, last)
 		return framing != 0
 	})
-	return []byte{framing}, errors.Join(err, refusal)
+	return []byte{framing, scanVersion}, errors.Join(err, refusal)
 }
 
 func notObjects(line []byte) error {

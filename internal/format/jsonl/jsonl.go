@@ -92,6 +92,11 @@ func (r *reader) Read(ctx context.Context, span format.Span) (*table.Chunk, erro
 
 // Unify implements format.Unifier. Types that no Arrow type covers without loss become JSON text.
 func (r *reader) Unify(a, b arrow.Field) (arrow.Field, error) {
+	if isOpen(a) {
+		return b, nil
+	} else if isOpen(b) {
+		return a, nil
+	}
 	merged := shapeOf(a)
 	merged.merge(shapeOf(b))
 	return merged.column(), nil

@@ -120,6 +120,9 @@ func TestTypesWidenWithoutLoss(t *testing.T) {
 		{"1", "9007199254740993", "int64"}, {"[]", "[1]", "list<item: int64, nullable>"},
 		{"1", `"1"`, "json"}, {"1", "true", "json"}, {"1", "9223372036854775808", "json"},
 		{"0.5", "9007199254740993", "json"}, {"[9007199254740993]", "[0.5]", "json"},
+		{"[1]", "[2.5]", "json"}, {"[0.5]", "[1,9007199254740993]", "json"}, {"[1]", "[9007199254740993]", "list<item: int64, nullable>"},
+		{`{"a":1}`, `{"a":1.0}`, "json"}, {`{"a":1,"b":1}`, `{"b":1,"a":1}`, "json"}, {`{"a":1,"b":null}`, `{"a":1}`, "json"},
+		{"{}", "{}", "json"}, {`{"a":1}`, `{"a":1,"a":2}`, "json"}, {`{"a":null,"b":1}`, `{"a":0.5,"b":2}`, "struct<a: float64 nullable, b: int64 nullable>"},
 		{`{"a":[1]}`, `{"a":["x"]}`, "json"}, {"[1]", "{}", "json"}, {manyKeys(0, 200), manyKeys(200, 400), "json"},
 	} {
 		a, b := `{"v":`+c[0]+"}\n", `{"v":`+c[1]+"}\n"
@@ -135,8 +138,8 @@ func TestTypesWidenWithoutLoss(t *testing.T) {
 	}
 	rows, err := formattest.Read(t.Context(), Format, shards(`{"v":1,"s":{"a":1}}`, `{"s":{"b":NaN},"w":2,"v":"1"}`), with())
 	require.NoError(t, err)
-	require.Equal(t, []values{{"v": int64(1), "s": values{"a": int64(1), "b": nil}, "w": nil},
-		{"v": "1", "s": values{"a": nil, "b": "NaN"}, "w": int64(2)}}, rows)
+	require.Equal(t, []values{{"v": int64(1), "s": values{"a": int64(1)}, "w": nil},
+		{"v": "1", "s": values{"b": "NaN"}, "w": int64(2)}}, rows)
 }
 
 func TestBadRowsAreFaults(t *testing.T) {
@@ -171,6 +174,7 @@ func TestRefusalsAndSettings(t *testing.T) {
 		{"\"text\"\n", "column=NAME", "column=v", "text"},
 		{sparse.String(), "too many different keys", "column=v", values{"k0": int64(1)}},
 		{`{"v":"\udc00!"}`, "surrogates", "surrogates=replace", "\ufffd!"},
+		{`{"v":["\udc00\\udc00\ud83d\ude00"]}`, "surrogates", "surrogates=replace", []any{"\ufffd\\udc00😀"}},
 		{content: `[{"a":1},{"a":2}`, refusal: "truncated"},
 		{content: `[{"a":1} {"a":2}]`, refusal: "neither a comma"},
 		{content: "{\n\"a\": oops\n}\n", refusal: `found "oops"`},
@@ -208,9 +212,9 @@ func TestLateChangeInSequentialReading(t *testing.T) {
 		return chunk.Faults
 	}
 	all := faults(with())
-	for row := range 3 {
-		require.ErrorIs(t, all[row], table.ErrUnseen)
-	}
+	require.ErrorIs(t, all[0], table.ErrUnseen)
+	require.NoError(t, all[1])
+	require.ErrorIs(t, all[2], table.ErrUnseen)
 	require.Len(t, faults(with(), "n"), 1)
 	require.Empty(t, faults(with("types=n:float64,s:json,new:int64")))
 }

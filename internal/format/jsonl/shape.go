@@ -30,12 +30,15 @@ const (
 var scalarTypes = []arrow.DataType{kindNull: arrow.Null, kindBool: arrow.FixedWidthTypes.Boolean,
 	kindInt: arrow.PrimitiveTypes.Int64, kindFloat: arrow.PrimitiveTypes.Float64, kindString: arrow.BinaryTypes.LargeString}
 
-// shape is the type of the values at one place in the rows.
+// shape is the type of the values at one place in the rows. A list or a struct must give back each value as it was
+// written: its objects have the same keys in the same order, and its integers never meet floats.
 type shape struct {
 	name string
 	// written is the name with its quotes and colon, if it needs no escapes.
 	written string
 	kind    kind
+	// nested is a place inside a column's values.
+	nested bool
 	// wide means that some integer would be rounded by a float64.
 	wide      bool
 	element   *shape
@@ -67,16 +70,17 @@ func (s *shape) add(field *shape) int {
 
 // covers reports whether a value of that kind leaves the shape as it is.
 func (s *shape) covers(k kind, wide bool) bool {
-	return s.kind == k && (s.wide || !wide) || s.kind == kindFloat && k == kindInt && !wide || k == kindNull || s.kind == kindJSON
+	return s.kind == k && (s.wide || !wide || s.nested) || k == kindNull || s.kind == kindJSON ||
+		s.kind == kindFloat && k == kindInt && !wide && !s.nested
 }
 
 // widen makes room for values of a kind.
 func (s *shape) widen(k kind, wide bool) {
 	switch {
 	case s.covers(k, wide):
-	case s.kind == kindNull, s.kind == k, s.kind == kindInt && k == kindFloat && !s.wide:
+	case s.kind == kindNull, s.kind == k, s.kind == kindInt && k == kindFloat && !s.wide && !s.nested:
 		if s.kind, s.wide = k, wide; k == kindList {
-			s.element = &shape{}
+			s.element = &shape{nested: true}
 		}
 	default:
 		s.giveUp()
@@ -86,21 +90,20 @@ func (s *shape) widen(k kind, wide bool) {
 func (s *shape) giveUp() { *s = shape{name: s.name, written: s.written, kind: kindJSON} }
 
 func (s *shape) merge(other *shape) {
-	if s.widen(other.kind, other.wide); s.kind != other.kind {
+	if s.kind == kindNull {
+		*s = *other
 		return
 	}
-	if s.kind == kindList {
+	switch s.widen(other.kind, other.wide); {
+	case s.kind != other.kind:
+	case s.kind == kindList:
 		s.element.merge(other.element)
-	}
-	for _, field := range other.fields {
-		if i := s.find([]byte(field.name)); i >= 0 {
-			s.fields[i].merge(field)
-		} else {
-			s.add(field)
-		}
-	}
-	if len(s.fields) > maxFields {
+	case !slices.EqualFunc(s.fields, other.fields, func(a, b *shape) bool { return a.name == b.name }):
 		s.giveUp()
+	default:
+		for i, field := range other.fields {
+			s.fields[i].merge(field)
+		}
 	}
 }
 
@@ -115,7 +118,7 @@ func (s *shape) column() arrow.Field {
 		return table.EncodedField(s.name, table.EncodingJSON)
 	}
 	field := table.Field(s.name, s.dataType())
-	if s.holds(func(part *shape) bool { return part.wide }) {
+	if s.wide {
 		return text.MarkWide(field)
 	}
 	return field
@@ -140,22 +143,24 @@ func shapeOf(column arrow.Field) *shape {
 	if table.Encoding(column) == table.EncodingJSON {
 		return &shape{name: column.Name, kind: kindJSON}
 	}
-	return shapeOfType(column.Name, column.Type, text.HasWide(column))
+	s := shapeOfType(column.Name, column.Type)
+	s.nested, s.wide = false, s.kind == kindInt && text.HasWide(column)
+	return s
 }
 
-func shapeOfType(name string, dataType arrow.DataType, wide bool) *shape {
-	s := &shape{name: name, kind: kindJSON}
+func shapeOfType(name string, dataType arrow.DataType) *shape {
+	s := &shape{name: name, kind: kindJSON, nested: true}
 	switch t := dataType.(type) {
 	case *arrow.ListType:
-		s.kind, s.element = kindList, shapeOfType("", t.Elem(), wide)
+		s.kind, s.element = kindList, shapeOfType("", t.Elem())
 	case *arrow.StructType:
 		s.kind = kindStruct
 		for _, field := range t.Fields() {
-			s.add(shapeOfType(field.Name, field.Type, wide))
+			s.add(shapeOfType(field.Name, field.Type))
 		}
 	default:
 		if i := slices.IndexFunc(scalarTypes, func(scalar arrow.DataType) bool { return scalar.ID() == t.ID() }); i >= 0 {
-			s.kind, s.wide = kind(i), wide && kind(i) == kindInt
+			s.kind = kind(i)
 		}
 	}
 	return s

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -108,6 +109,22 @@ func (s *scanner) unescape(raw []byte, replaceSurrogates bool) ([]byte, error) {
 	}
 	s.scratch = append(out, raw...)
 	return s.scratch, nil
+}
+
+// escapeOrSurrogates matches the other escapes too, so that an escaped backslash starts none.
+var escapeOrSurrogates = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|\\ud[89a-f]..|\\.`)
+
+// withoutLoneSurrogates respells each half of a pair in JSON text as U+FFFD.
+func withoutLoneSurrogates(value []byte) []byte {
+	if !bytes.Contains(value, []byte(`\u`)) {
+		return value
+	}
+	return escapeOrSurrogates.ReplaceAllFunc(value, func(escape []byte) []byte {
+		if len(escape) == len(`\ufffd`) {
+			return []byte(`\ufffd`)
+		}
+		return escape
+	})
 }
 
 // codeUnit reads a leading \uXXXX, or returns -1.

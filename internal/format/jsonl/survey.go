@@ -53,7 +53,7 @@ func (s *surveyor) row(row []byte) {
 	if s.dialect.column != "" {
 		_ = s.value(s.root.fields[0], 0)
 	} else if s.peek() == '{' {
-		_ = s.object(&s.root, 0)
+		_ = s.cells()
 	}
 }
 
@@ -94,10 +94,7 @@ func (s *surveyor) value(place *shape, depth int) (err error) {
 		}
 	case '{':
 		if err = s.note(place, kindStruct, false); err == nil && place.kind == kindStruct {
-			if err = s.object(place, depth); len(place.fields) > maxFields {
-				place.giveUp()
-			}
-			return err
+			return s.object(place, depth)
 		}
 	default:
 		k, n, err := s.number()
@@ -122,32 +119,56 @@ func (s *surveyor) list(place *shape, depth int) error {
 	return err
 }
 
+// object takes the keys of a place's first object, and gives the place up at one that has others.
 func (s *surveyor) object(place *shape, depth int) error {
-	limit, guess, count := maxFields, 0, 0
-	if place == &s.root {
-		limit = format.MaxColumns
-	}
+	start, first, count := s.at, len(place.fields) == 0, 0
 	more, err := s.enter('}', depth)
 	for ; more; more, err = s.more('}') {
-		i, name, err := s.member(place, guess)
+		i, name, err := s.member(place, count)
+		if err != nil {
+			return err
+		} else if first && i < 0 && count < maxFields {
+			i = place.add(&shape{name: string(name), nested: true})
+		}
+		if i != count {
+			break
+		}
+		if err := s.value(place.fields[i], depth+1); err != nil {
+			return err
+		}
+		count++
+	}
+	if err != nil || !more && count > 0 && count == len(place.fields) {
+		return err
+	}
+	if err := s.note(place, kindJSON, false); err != nil {
+		return err
+	}
+	s.at = start
+	return s.skip(depth)
+}
+
+func (s *surveyor) cells() error {
+	guess, count := 0, 0
+	more, err := s.enter('}', 0)
+	for ; more; more, err = s.more('}') {
+		i, name, err := s.member(&s.root, guess)
 		if err == nil && i < 0 {
-			if err = s.checkRow(); err == nil && len(place.fields) <= limit {
-				i = place.add(&shape{name: string(name)})
+			if err = s.checkRow(); err == nil && len(s.root.fields) <= format.MaxColumns {
+				i = s.root.add(&shape{name: string(name)})
 			}
 		}
 		if err == nil && i < 0 {
-			err = s.skip(depth + 1)
+			err = s.skip(1)
 		} else if err == nil {
-			err = s.value(place.fields[i], depth+1)
+			err = s.value(s.root.fields[i], 1)
 		}
 		if err != nil {
 			return err
 		}
 		guess, count = i+1, count+1
 	}
-	if place == &s.root {
-		s.widest = max(s.widest, count)
-	}
+	s.widest = max(s.widest, count)
 	return err
 }
 

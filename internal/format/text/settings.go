@@ -32,9 +32,10 @@ func Choice(settings map[string]string, key string, words ...string) (string, er
 	return word, nil
 }
 
-var scalars = map[string]arrow.DataType{
+var namedTypes = map[string]arrow.DataType{
 	"string": arrow.BinaryTypes.LargeString, "int64": arrow.PrimitiveTypes.Int64,
 	"float64": arrow.PrimitiveTypes.Float64, "bool": arrow.FixedWidthTypes.Boolean,
+	"list<float64>": arrow.ListOf(arrow.PrimitiveTypes.Float64),
 }
 
 // ParseTypes reads the setting types, such as "zip:string,score:float64", into fields by name.
@@ -49,10 +50,10 @@ func ParseTypes(settings map[string]string) (map[string]arrow.Field, error) {
 		switch {
 		case colon >= 0 && word == "json":
 			fields[name] = table.EncodedField(name, table.EncodingJSON)
-		case colon >= 0 && scalars[word] != nil:
-			fields[name] = table.Field(name, scalars[word])
+		case colon >= 0 && namedTypes[word] != nil:
+			fields[name] = table.Field(name, namedTypes[word])
 		default:
-			return nil, fmt.Errorf("types: %q must be COLUMN:TYPE, with string, int64, float64, bool or json as the type", pair)
+			return nil, fmt.Errorf("types: %q must be COLUMN:TYPE, with string, int64, float64, bool, list<float64> or json as the type", pair)
 		}
 	}
 	return fields, nil
