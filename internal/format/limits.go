@@ -23,7 +23,9 @@ const (
 // Corrupt is a fault in the data, which on_error="skip" may pass over. A store's error is never one.
 type Corrupt struct {
 	Place string
-	Err   error
+	// Offset is the byte that Place names, if it names one.
+	Offset int64
+	Err    error
 }
 
 func (c *Corrupt) Error() string { return c.Place + ": " + c.Err.Error() }
@@ -34,7 +36,7 @@ func At(object *store.Object, offset int64, err error) error {
 	if store.Failed(err) {
 		return err
 	}
-	return &Corrupt{Place: fmt.Sprintf("%s at byte %d", object.URL(), offset), Err: err}
+	return &Corrupt{Place: fmt.Sprintf("%s at byte %d", object.URL(), offset), Offset: offset, Err: err}
 }
 
 // AtInflated is At for an offset into the decompressed bytes.
@@ -42,7 +44,7 @@ func AtInflated(object *store.Object, offset int64, err error) error {
 	if store.Failed(err) {
 		return err
 	}
-	return &Corrupt{Place: fmt.Sprintf("%s at byte %d after decompression", object.URL(), offset), Err: err}
+	return &Corrupt{Place: fmt.Sprintf("%s at byte %d after decompression", object.URL(), offset), Offset: offset, Err: err}
 }
 
 // CheckSize refuses a size that is negative or past its limit.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -52,6 +53,8 @@ type reader struct {
 	*records.Reader
 	format.SplitName
 	dialect *dialect
+	// counted is the bytes that were read only to number lines.
+	counted atomic.Int64
 }
 
 func open(ctx context.Context, listing *source.Listing, options format.Options, tabs bool) (format.Reader, error) {
@@ -82,7 +85,16 @@ func (r *reader) Read(ctx context.Context, span format.Span) (*table.Chunk, erro
 	if err != nil {
 		return nil, format.At(span.Shard.Object, 0, err)
 	}
-	return decoder.strings.Read(ctx, span, decoder.row)
+	chunk, err := decoder.strings.Read(ctx, span, decoder.row)
+	r.nameLines(ctx, span.Shard, chunk)
+	return chunk, err
+}
+
+// Revise implements format.Reviser. An older scan made text of numbers with a spreadsheet's errors or debits among them.
+func (r *reader) Revise(layout *format.Layout) bool {
+	h, err := habitsOf(layout.Extra)
+	return err == nil && h.Version < scanVersion &&
+		slices.ContainsFunc(layout.Schema.Fields(), func(field arrow.Field) bool { return kindsOf(field) == kindText })
 }
 
 // Unify implements format.Unifier. Types that no number covers without loss become text.

@@ -92,14 +92,21 @@ func (d *decoder) cell(name string, value []byte, builder array.Builder) error {
 	if parsed.kind == 0 || appendScalar(builder, parsed) {
 		return nil
 	}
-	if _, given := d.dialect.types[name]; !given {
-		return fmt.Errorf("column %q has %s where %s is expected: %w", name, text.Excerpt(value), builder.Type(), table.ErrUnseen)
+	_, given := d.dialect.types[name]
+	switch {
+	case given && appendScalar(builder, d.coerce(value, parsed, builder.Type().ID())):
+		return nil
+	case parsed.kind == kindError:
+		return badCell(fmt.Sprintf("column %q has the spreadsheet error %s: mend the cell, set nulls=%s to read it as null, "+
+			"or set types=%[1]s:string to read the column as text", name, text.Excerpt(value), bytes.TrimSpace(value)))
+	case given:
+		return badCell(fmt.Sprintf("column %q has %s where %s is expected: change the setting types, or set nulls, decimal or thousands",
+			name, text.Excerpt(value), builder.Type()))
+	case parsed.kind == kindDebitInt && builder.Type().ID() == arrow.INT64:
+		return badCell(fmt.Sprintf("column %q has %s among integers: set types=%[1]s:int64 to read it as %[3]d, or types=%[1]s:string to read the column as text",
+			name, text.Excerpt(value), parsed.integer))
 	}
-	if !appendScalar(builder, d.coerce(value, parsed, builder.Type().ID())) {
-		return fmt.Errorf("column %q has %s where %s is expected: change the setting types, or set nulls, decimal or thousands",
-			name, text.Excerpt(value), builder.Type())
-	}
-	return nil
+	return fmt.Errorf("column %q has %s where %s is expected: %w", name, text.Excerpt(value), builder.Type(), table.ErrUnseen)
 }
 
 func appendScalar(builder array.Builder, value scalar) (fits bool) {
@@ -109,7 +116,7 @@ func appendScalar(builder array.Builder, value scalar) (fits bool) {
 			b.Append(value.integer)
 		}
 	case *array.Float64Builder:
-		if fits = value.kind == kindInt || value.kind == kindFloat; fits {
+		if fits = value.kind&(kindInt|kindFloat|kindDebitInt|kindDebitFloat) != 0; fits {
 			b.Append(value.float)
 		}
 	case *array.BooleanBuilder:
@@ -120,9 +127,10 @@ func appendScalar(builder array.Builder, value scalar) (fits bool) {
 	return fits
 }
 
-// coerce takes the liberties that a type named by the user allows: 007 and 7.0 as 7, 1 as true, and rounding to a float.
+// coerce takes the liberties that a type named by the user allows: 007, 7.0 and $7 as 7, (7) as -7, 1 as true, and rounding to a float.
 func (n notation) coerce(value []byte, parsed scalar, to arrow.Type) scalar {
-	plain, _ := n.plain(bytes.TrimSpace(value), nil)
+	value, _ = withMinusFirst(withoutCurrency(value))
+	plain, _ := n.plain(value, nil)
 	switch to {
 	case arrow.INT64:
 		whole, fraction, _ := bytes.Cut(plain, []byte("."))

@@ -28,9 +28,11 @@ type habits struct {
 	Names []string `json:",omitempty"`
 	// Spare counts the last columns, which have no name. They are left out unless they have values.
 	Spare int `json:",omitempty"`
+	// Version is the scanVersion of the scan.
+	Version int `json:",omitempty"`
 }
 
-const syntaxBytes = 4
+const syntaxBytes, scanVersion = 4, 2
 
 func (h habits) extra() ([]byte, error) {
 	flags := map[bool]byte{true: 1}
@@ -107,7 +109,7 @@ func (d *dialect) Begin(in *records.Input) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := habits{syntax: t.syntax, notation: t.notation}
+	h := habits{syntax: t.syntax, notation: t.notation, Version: scanVersion}
 	if len(t.rows) > 0 {
 		if d.header != "false" && d.names == nil {
 			t.padHeader()

@@ -52,7 +52,7 @@ func (t *top) excerpt(r sampleRow) string { return text.Excerpt(t.sample[r.start
 
 // looksLikeNames reports whether a row holds only text.
 func (t *top) looksLikeNames(r sampleRow) bool {
-	return r.fault == nil && !slices.ContainsFunc(r.cells, func(value []byte) bool { return t.parse(value, nil).kind&^kindText != 0 })
+	return r.fault == nil && !slices.ContainsFunc(r.cells, func(value []byte) bool { return t.parse(value, nil).kind&^(kindText|undecided) != 0 })
 }
 
 // dropTitle passes over lines of one cell that a blank line parts from the table.

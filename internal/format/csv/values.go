@@ -6,59 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"headrace/internal/format/text"
-	"headrace/internal/table"
 )
-
-// kinds is a set of the kinds of value that a column has. A null adds nothing.
-type kinds uint8
-
-const (
-	kindBool kinds = 1 << iota
-	kindInt
-	// kindWide is an int64 that a float64 would round.
-	kindWide
-	kindFloat
-	kindText
-)
-
-func (k kinds) isNumber() bool { return k != 0 && k&(kindBool|kindText) == 0 }
-
-// field has the narrowest type that loses none of the values.
-func (k kinds) field(name string) arrow.Field {
-	switch k {
-	case 0:
-		return table.Field(name, arrow.Null)
-	case kindBool:
-		return table.Field(name, arrow.FixedWidthTypes.Boolean)
-	case kindInt:
-		return table.Field(name, arrow.PrimitiveTypes.Int64)
-	case kindWide, kindWide | kindInt:
-		return text.MarkWide(table.Field(name, arrow.PrimitiveTypes.Int64))
-	case kindFloat, kindFloat | kindInt:
-		return table.Field(name, arrow.PrimitiveTypes.Float64)
-	}
-	return table.Field(name, arrow.BinaryTypes.LargeString)
-}
-
-func kindsOf(field arrow.Field) kinds {
-	switch field.Type.ID() {
-	case arrow.NULL:
-		return 0
-	case arrow.BOOL:
-		return kindBool
-	case arrow.INT64:
-		if text.HasWide(field) {
-			return kindWide
-		}
-		return kindInt
-	case arrow.FLOAT64:
-		return kindFloat
-	}
-	return kindText
-}
 
 // missingWords stand for null among numbers and booleans. Among text they are text.
 var missingWords = []string{"NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "None", `\N`}
@@ -94,7 +43,7 @@ func (n notation) parse(value []byte, nulls []string) scalar {
 	case nulls == nil && isAmong(value, missingWords):
 		return scalar{}
 	}
-	return scalar{kind: kindText}
+	return n.fromSpreadsheet(value)
 }
 
 func isAmong(value []byte, words []string) bool {
