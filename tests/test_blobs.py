@@ -34,7 +34,7 @@ def pointed(ds, name):
 
 
 def files(ds, name, **options):
-    return [each and open_pointer(ds._opened, each) for each in column(pointed(ds, name), name, **options)]
+    return [each and open_pointer(ds._chain.opened, each) for each in column(pointed(ds, name), name, **options)]
 
 
 def bytes_read(ds):
@@ -151,7 +151,7 @@ def test_a_replaced_object_is_an_error(tmp_path):
     os.replace(write_shards(tmp_path / "new", [4], size=41) / "shard-000.tar", tmp_path / "shard-000.tar")
     with pytest.raises(hr.Error, match="changed"):
         blob.read()
-    ds._opened.engine().stop()
+    ds._chain.opened.engine().stop()
     with pytest.raises(hr.Error, match="changed"):
         blob.read()
 
@@ -163,7 +163,7 @@ def test_refusals(tmp_path):
     with pytest.raises(hr.Error, match='needs a column of bytes, and "cls" holds int64'):
         pointed(ds, "cls")
     with pytest.raises(hr.Error, match="no pointer"):
-        open_pointer(ds._opened, b"junk")
+        open_pointer(ds._chain.opened, b"junk")
 
 
 def test_huge_samples_need_no_memory_and_keep_their_order(tmp_path):
