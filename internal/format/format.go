@@ -164,8 +164,8 @@ type Range struct{ From, To int64 }
 // Blocker is a Streamer whose lanes can be shorter or lighter than its Units, which stored indexes and states fix.
 type Blocker interface {
 	// Blocks cuts each of the counted shards into runs of samples at which a Stream starts cheaply, with what such
-	// a Stream holds between reads. It does no I/O, and depends on the shards' sizes, counts and Units alone.
-	Blocks(shards []*Shard) [][]Unit
+	// a Stream holds between reads. They depend on the data alone.
+	Blocks(ctx context.Context, shards []*Shard) ([][]Unit, error)
 }
 
 // Stream is used by one goroutine at a time.

@@ -8,7 +8,27 @@ import (
 	"headrace/internal/store"
 )
 
-const footerCacheBytes = 32 << 20
+const (
+	footerCacheBytes = 32 << 20
+	sharedCacheBytes = 8 << 20
+	placeCacheBytes  = 4 << 20
+)
+
+// piece is an extent of an object.
+type piece struct {
+	object *store.Object
+	extent
+}
+
+// The caches are the process's, so that they do not grow with the sources of a mix.
+var (
+	footers = newFooterCache(footerCacheBytes)
+	// sharedBytes has pages of which a stream wants only a part.
+	sharedBytes = pagecache.New[piece, []byte](sharedCacheBytes)
+	// walkedPages has the pages of chunks that lack an offset index.
+	walkedPages = pagecache.New[piece, []location](placeCacheBytes)
+	pageMarks   = pagecache.New[piece, *marks](placeCacheBytes)
+)
 
 // footerCache keeps the footers last used.
 type footerCache struct {

@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"bytes"
 	"fmt"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -17,16 +18,21 @@ type column struct {
 	node *node
 	// schema has the one field to deliver.
 	schema *arrow.Schema
-	leaves []*leaf
-	// blob is the leaf whose byte arrays are delivered without a copy, or -1.
+	// sources are the leaves of the file to read, and leaves their readers in the open row group.
+	sources []*node
+	leaves  []*leaf
+	// ahead, if set, has the next rows.
+	ahead *decoded
+	// blob is the leaf whose byte arrays are delivered as blobs, or -1.
 	blob int
 }
 
-func newColumn(n *node, field arrow.Field) *column {
+func newColumn(f *file, n *node, field arrow.Field) *column {
 	c := &column{schema: arrow.NewSchema([]arrow.Field{field}, nil), blob: -1}
 	if n == nil || n.firstLeaf == n.endLeaf {
 		return c
 	}
+	c.sources = f.leaves[n.firstLeaf:n.endLeaf]
 	if c.node = n; !table.IsBlob(field) {
 		return c
 	}
@@ -41,8 +47,35 @@ func newColumn(n *node, field arrow.Field) *column {
 	return c
 }
 
+// read adds n rows to the first that it has read for the result, and returns the size of them all.
+func (c *column) read(first, n int, faults map[int]error) (size int64, err error) {
+	if c.ahead != nil {
+		return int64(first+n) * c.ahead.rowBytes, nil
+	}
+	for _, l := range c.leaves {
+		if err := l.read(n, func(row int, err error) { faults[first+row] = err }); err != nil {
+			return 0, err
+		}
+		size += l.size()
+	}
+	return size, nil
+}
+
+func (c *column) closeLeaves() {
+	for _, l := range c.leaves {
+		l.close()
+	}
+	c.leaves = nil
+}
+
 // finish adds to faults, which holds the rows of the leaves' batches that could not be read.
 func (c *column) finish(rows int, faults map[int]error) (table.Column, error) {
+	if ahead := c.ahead; ahead != nil {
+		if ahead.given+rows == ahead.Len {
+			c.ahead = nil
+		}
+		return ahead.take(rows, faults)
+	}
 	fault := func(row int, err error) {
 		if faults[row] == nil {
 			faults[row] = err
@@ -100,6 +133,8 @@ func (c *column) blobs(rows int, fault func(int, error)) [][]byte {
 	content.spread(content.slotsOf(content, rows), func(row int, value []byte) {
 		if blobs[row] = value; value == nil {
 			blobs[row] = []byte{}
+		} else if !content.shared {
+			blobs[row] = bytes.Clone(value)
 		}
 	})
 	if len(c.leaves) == 2 {

@@ -9,6 +9,20 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// The figures of Units are hashed into saved states, so these and the rules below must never change.
+// What a stream really holds is in hold.go.
+const (
+	unitExtent = 1 << 20
+	unitInput  = 32 << 10
+	unitWindow = 256 << 10
+	largePage  = 4 << 20
+)
+
+func (f *file) streamable(leaf *node, c *chunk) bool {
+	return leaf.width == 0 && leaf.rep == 0 &&
+		(c.codec == codecNone || c.codec == codecZstd || c.codec == codecSnappy && f.nearSnappy)
+}
+
 // slotSize is what a leaf's value takes in a result, beside the bytes of an array.
 func (n *node) slotSize() int64 {
 	if fixed, ok := n.dataType.(arrow.FixedWidthDataType); ok {
@@ -85,7 +99,7 @@ func newEstimator(ctx context.Context, f *file) (*estimator, error) {
 func (e *estimator) isOpen(leaf *node, c *chunk) bool {
 	const little = 256 << 10
 	return leaf.width == 0 && c.hasDictionary && c.unencoded < 0 && float64(c.values)*float64(c.uncompressed) > little ||
-		c.pageSize() == 0 && c.uncompressed > smallExtent ||
+		c.pageSize() == 0 && c.uncompressed > unitExtent ||
 		e.streamable(leaf, c) && max(c.pageSize(), c.dictionarySize()) > largePage
 }
 
@@ -114,13 +128,13 @@ func (e *estimator) hold(leaf *node, c *chunk, from, to int64) int64 {
 	hold := int64(state)
 	apart, data := c.extents(from, to)
 	for _, part := range []extent{apart, data} {
-		if part.size() <= smallExtent {
+		if part.size() <= unitExtent {
 			hold += part.size()
 		} else {
-			hold += inputBuffer
+			hold += unitInput
 		}
 	}
-	if c.codec == codecNone && max(apart.size(), data.size()) <= smallExtent {
+	if c.codec == codecNone && max(apart.size(), data.size()) <= unitExtent {
 		return hold
 	}
 	return hold + e.holdPages(leaf, c, data.from == c.start, apart.size() > 0)
@@ -141,7 +155,7 @@ func (e *estimator) holdPages(leaf *node, c *chunk, fromStart, dictionaryApart b
 		dictionary = 0
 	}
 	streams := e.streamable(leaf, c) && h != nil && !h.hasCRC
-	window := int64(snappyWindow + inputBuffer)
+	window := int64(unitWindow + unitInput)
 	if c.codec == codecZstd {
 		const decoder = 1 << 20
 		window = cmp.Or(e.zstdWindow[leaf.firstLeaf], 8<<20) + decoder

@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -11,59 +12,80 @@ import (
 )
 
 const (
-	// smallExtent is the most that is read whole, together with its neighbours, and not through a long request.
-	smallExtent = 1 << 20
+	// smallExtent is the most that is read whole, together with its neighbours, and not a piece at a time.
+	// For a column that is decoded at once, that is sharedExtent.
+	smallExtent  = 64 << 10
+	sharedExtent = 2 << 20
 	// One request covers at most mergedExtent, and passes over gaps of at most mergeGap.
-	mergedExtent = 8 << 20
+	mergedExtent = 2 << 20
 	mergeGap     = 1 << 10
 	maxRequests  = 32
 )
 
 // fetcher starts the requests of a row group together, so that it waits for the store once.
 type fetcher struct {
-	ctx          context.Context
-	object       *store.Object
-	small, large []*input
-	// shared holds the inputs that results may point into.
-	shared map[*input]bool
+	ctx    context.Context
+	object *store.Object
+	// partial is set if other streams may want other rows of the same pages.
+	partial bool
+	small   []wanted
+}
+
+// wanted is an input to load. It is brief if it is read to its end at once.
+type wanted struct {
+	*input
+	brief bool
 }
 
 // add returns an input, which is ready after start.
-func (f *fetcher) add(e extent, shared bool) *input {
-	in := &input{ctx: f.ctx, object: f.object, pos: e.from, end: e.to}
-	if f.shared[in] = shared; e.size() <= smallExtent {
-		f.small = append(f.small, in)
-	} else {
-		f.large = append(f.large, in)
+func (f *fetcher) add(e extent, brief bool) *input {
+	in := newInput(f.ctx, f.object, e)
+	if in.loaded = e.size() <= smallExtent || brief && e.size() <= sharedExtent; in.loaded {
+		f.small = append(f.small, wanted{in, brief})
 	}
 	return in
 }
 
-// start returns the buffers to give back once the inputs have been read.
-func (f *fetcher) start() (borrowed [][]byte, err error) {
+// start loads the small inputs, and makes the first requests of the leaves' others.
+func (f *fetcher) start(leaves []*leaf) error {
 	var requests errgroup.Group
 	requests.SetLimit(maxRequests)
-	for _, in := range f.large {
-		requests.Go(in.open)
+	for _, l := range leaves {
+		if in := l.awaited(); in != nil {
+			requests.Go(in.open)
+		}
 	}
-	slices.SortFunc(f.small, func(a, b *input) int { return cmp.Compare(a.pos, b.pos) })
+	slices.SortFunc(f.small, func(a, b wanted) int { return cmp.Compare(a.pos, b.pos) })
 	for rest := f.small; len(rest) > 0; {
-		from, to, n := rest[0].pos, rest[0].end, 1
-		for ; n < len(rest) && rest[n].pos-to <= mergeGap && rest[n].end-from <= mergedExtent; n++ {
-			to = max(to, rest[n].end)
+		run, n := extent{rest[0].pos, rest[0].end}, 1
+		for ; n < len(rest) && rest[n].pos-run.to <= mergeGap && rest[n].end-run.from <= mergedExtent; n++ {
+			run.to = max(run.to, rest[n].end)
 		}
-		var buffer []byte
-		if slices.ContainsFunc(rest[:n], func(in *input) bool { return f.shared[in] }) {
-			buffer = make([]byte, to-from)
-		} else {
-			buffer = borrow(int(to - from))
-			borrowed = append(borrowed, buffer)
-		}
-		for _, in := range rest[:n] {
-			in.ahead, in.loaded = buffer[in.pos-from:in.end-from], true
-		}
-		requests.Go(func() error { return f.object.ReadAt(f.ctx, buffer, from) })
+		inputs := rest[:n]
+		requests.Go(func() error { return f.load(run, inputs) })
 		rest = rest[n:]
 	}
-	return borrowed, requests.Wait()
+	return requests.Wait()
+}
+
+func (f *fetcher) load(run extent, inputs []wanted) (err error) {
+	read := func() ([]byte, int64, error) {
+		data := make([]byte, run.size())
+		return data, run.size(), f.object.ReadAt(f.ctx, data, run.from)
+	}
+	var data []byte
+	if f.partial {
+		data, err = sharedBytes.Get(f.ctx, piece{f.object, run}, read)
+	} else {
+		data, _, err = read()
+	}
+	if err != nil {
+		return err
+	}
+	for _, in := range inputs {
+		if in.ahead = data[in.pos-run.from : in.end-run.from]; !in.brief {
+			in.ahead = bytes.Clone(in.ahead)
+		}
+	}
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -38,6 +39,20 @@ type file struct {
 	tailSize int64
 }
 
+// groupOf returns the number of the row group that holds a row.
+func (f *file) groupOf(row int64) int {
+	return sort.Search(len(f.groups), func(i int) bool { return f.groups[i].first > row }) - 1
+}
+
+// part keeps only the row groups of rows [from, to), as a whole footer may take more memory than a stream.
+func (f *file) part(from, to int64) *file {
+	part := *f
+	if part.groups = nil; from < to {
+		part.groups = slices.Clone(f.groups[f.groupOf(from) : f.groupOf(to-1)+1])
+	}
+	return &part
+}
+
 // group is a row group.
 type group struct {
 	first, rows int64
@@ -55,6 +70,8 @@ type chunk struct {
 	dataPages, indexPages int64
 	codec                 int64
 	hasDictionary         bool
+	// rareEncoding is set if a page may have an encoding that arrow-go decodes.
+	rareEncoding          bool
 	indexStart, indexSize int64
 	// pages is the offset index, if there is one.
 	pages []location
@@ -205,7 +222,11 @@ func (c *chunk) parseMetadata(t *thrift) {
 	t.fields(func(id int64) {
 		switch id {
 		case 2:
-			t.each(func() { c.hasDictionary = isIndexed(t.int()) || c.hasDictionary })
+			t.each(func() {
+				encoding := t.int()
+				c.hasDictionary = c.hasDictionary || isIndexed(encoding)
+				c.rareEncoding = c.rareEncoding || encoding > bitPacked && !isIndexed(encoding)
+			})
 		case 4:
 			c.codec = t.int()
 		case 5:

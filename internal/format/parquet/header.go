@@ -29,6 +29,8 @@ func isIndexed(encoding int64) bool { return encoding == plainDictionary || enco
 // header describes a page.
 type header struct {
 	kind, encoding, values int64
+	// rows is told only by a second-version page.
+	rows int64
 	// The page's body takes stored bytes before end, and size bytes once decompressed.
 	stored, size, end int64
 	crc               uint32
@@ -93,7 +95,7 @@ func parseHeader(data []byte) (header, int, error) {
 		case 7:
 			numbers(&h.values, &h.encoding)
 		case 8:
-			numbers(&h.values, &unused, &unused, &h.encoding, &h.defSize, &h.repSize)
+			numbers(&h.values, &unused, &h.rows, &h.encoding, &h.defSize, &h.repSize)
 		}
 	})
 	if min(h.kind, h.size, h.stored, h.values, h.defSize, h.repSize) < 0 || h.kind > dataPageV2 ||

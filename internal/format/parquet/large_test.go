@@ -3,7 +3,7 @@ package parquet
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
+	"errors"
 	"math/rand/v2"
 	"path/filepath"
 	"runtime"
@@ -115,8 +115,8 @@ func TestSnappyReader(t *testing.T) {
 		want = append(want, bytes.Repeat(piece, 1+random.IntN(4))...)
 	}
 	stored := binary.AppendUvarint(nil, uint64(len(want)))
-	for rest := want; len(rest) > 0; rest = rest[min(len(rest), snappyReach):] {
-		block := s2.EncodeSnappy(nil, rest[:min(len(rest), snappyReach)])
+	for rest := want; len(rest) > 0; rest = rest[min(len(rest), fragment):] {
+		block := s2.EncodeSnappy(nil, rest[:min(len(rest), fragment)])
 		_, n := binary.Uvarint(block)
 		stored = append(stored, block[n:]...)
 	}
@@ -128,11 +128,13 @@ func TestSnappyReader(t *testing.T) {
 func readSnappy(t *testing.T, stored []byte) ([]byte, error) {
 	object := formattest.NewMemory(map[string][]byte{"a": stored}).Listing().Objects[0]
 	size, _ := binary.Uvarint(stored)
-	reader, err := newSnappyReader(&input{ctx: t.Context(), object: object, end: object.Size}, object.Size, int64(size))
-	if err != nil {
-		return nil, err
+	in := newInput(t.Context(), object, extent{0, object.Size})
+	w, err := newWindow(in, header{end: object.Size, size: int64(size)}, codecSnappy, func([]byte) {})
+	if err != nil || size > 32*uint64(len(stored)) {
+		return nil, errors.Join(err, errPageSize)
 	}
-	return io.ReadAll(reader)
+	page := make([]byte, size)
+	return page, w.pass(len(page), page)
 }
 
 func FuzzSnappy(f *testing.F) {

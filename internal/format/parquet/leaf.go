@@ -19,10 +19,13 @@ type leaf struct {
 	*node
 	file  *file
 	chunk *chunk
-	// row is the next to decode. Those before from are passed over. The group ends before rows.
-	row, from, rows int64
-	// shared means that results point into the pages, which are then never used again.
+	// row is the next to decode. Only [from, to) are wanted. The group ends before rows.
+	row, from, to, rows int64
+	// shared means that results point into the values, whose memory is then never used again.
 	shared bool
+	// plannedRow is where the present call of Next is expected to end, and rowBytes what a row takes in the store.
+	plannedRow int64
+	rowBytes   average
 	// batch is nil between results.
 	batch *batch
 
@@ -42,6 +45,8 @@ type leaf struct {
 	// largeInput stands at the body of a dictionary that is too large to hold.
 	largeInput  *input
 	largeHeader header
+	// afterDictionary has the pages that are expected to follow it.
+	afterDictionary *input
 
 	// Rows before badUntil cannot be read, for the reason in bad.
 	badUntil int64
@@ -84,13 +89,16 @@ func (l *leaf) step(n int) (bad int, err error) {
 		l.row += int64(bad)
 		return bad, nil
 	}
+	l.aim()
 	before := *l.batch
 	switch {
 	case l.page.values == nil || l.row == l.page.endRow:
 		n, err = 0, l.nextPage()
 	case l.rep == 0:
 		n = int(min(int64(n), l.page.endRow-l.row))
-		if err = l.readLevels(n); err != nil {
+		if l.page.stream != nil {
+			n, err = l.readStreamed(n)
+		} else if err = l.readLevels(n); err != nil {
 			n = 0
 		}
 	default:
@@ -120,7 +128,7 @@ func (l *leaf) nextPage() error {
 	for {
 		end := l.page.end
 		l.closePage()
-		if err := l.in.skipTo(min(end, l.in.end)); err != nil {
+		if err := l.in.skipTo(min(max(end, l.in.pos), l.in.end)); err != nil {
 			return err
 		}
 		p := &l.page
@@ -162,6 +170,7 @@ func (l *leaf) nextPage() error {
 func (l *leaf) nextHeader() (header, error) {
 	for {
 		l.pageOffset = l.in.pos
+		l.aim()
 		h, err := readHeader(l.in)
 		if err != nil || h.kind == dataPage || h.kind == dataPageV2 {
 			return h, err
@@ -248,9 +257,7 @@ func (l *leaf) closePage() {
 		if stream.in != l.in {
 			stream.in.close()
 		}
-		if stream.zstd != nil {
-			stream.zstd.Close()
-		}
+		stream.close()
 	}
 	l.retire(l.page.buffer)
 	l.page, l.repsAhead = page{}, nil
@@ -279,4 +286,5 @@ func (l *leaf) close() {
 	l.dropDictionary()
 	l.in.close()
 	l.dictionaryInput.close()
+	l.afterDictionary.close()
 }

@@ -39,12 +39,16 @@ func (f *file) loadIndexes(ctx context.Context, end *tail) error {
 	f.tailSize = max(f.tailSize, size-first)
 	for i, c := range indexed {
 		c.pages = c.parseIndex(data[c.indexStart-first:][:c.indexSize], rows[i])
-		for j, page := range c.pages {
-			end, _ := c.bounds(j, 0)
-			c.longestPage = max(c.longestPage, end-page.offset)
-		}
+		c.measurePages()
 	}
 	return nil
+}
+
+func (c *chunk) measurePages() {
+	for i, page := range c.pages {
+		end, _ := c.bounds(i, 0)
+		c.longestPage = max(c.longestPage, end-page.offset)
+	}
 }
 
 func (c *chunk) parseIndex(data []byte, rows int64) []location {

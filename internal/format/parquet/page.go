@@ -1,7 +1,6 @@
 package parquet
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -20,7 +19,7 @@ type page struct {
 	defs, reps *hybrid
 	values     valueReader
 	buffer     []byte
-	// stream is set if the page is decompressed as its rows are read.
+	// stream is set if the page, or its dictionary, is decompressed as its rows are read.
 	stream *pageStream
 }
 
@@ -34,10 +33,8 @@ func (l *leaf) load(in *input, h header) (body, buffer []byte, err error) {
 	if in.loaded {
 		stored = in.ahead[:h.stored:h.stored]
 		in.consume(len(stored))
-		if l.shared && h.uncompressed && l.chunk.codec != codecNone {
-			stored = bytes.Clone(stored) // the fetcher expected no result to point into its buffer
-		}
 	} else {
+		in.expect(h.stored)
 		if raw {
 			stored, buffer = l.allocate(h.stored)
 		} else {
@@ -78,7 +75,7 @@ func (l *leaf) allocate(size int64) (body, buffer []byte) {
 // decode sets up the readers of the page's levels and values.
 func (l *leaf) decode(h header) error {
 	p := &l.page
-	if h.encoding == plain && l.canStream(h) {
+	if h.encoding == plain && l.canStream(l.in, h) {
 		return l.streamPage(h)
 	}
 	data, buffer, err := l.load(l.in, h)
@@ -131,12 +128,17 @@ func (l *leaf) readDictionary(in *input, h header) {
 		l.dictionaryErr = fmt.Errorf("it has the encoding %s", pq.Encoding(h.encoding))
 		return
 	}
-	if in == l.in && l.chunk.indexPages == 1 && l.canStream(h) {
-		l.largeInput, l.largeHeader = in, h
-		l.in = &input{ctx: in.ctx, object: in.object, pos: h.end, end: in.end}
+	if !l.file.streamsDictionary(l.node, l.chunk) || !l.canStream(in, h) {
+		l.loadDictionary(in, h)
 		return
 	}
-	l.loadDictionary(in, h)
+	if l.largeInput, l.largeHeader = in, h; in == l.in {
+		if l.in = l.afterDictionary; l.in == nil || l.in.pos != h.end {
+			l.in = in.other(h.end, in.end)
+		}
+		l.afterDictionary = nil
+	}
+	in.end = h.end
 }
 
 func (l *leaf) loadDictionary(in *input, h header) {
@@ -158,15 +160,16 @@ func (l *leaf) indexedValues(h header, data []byte) (valueReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch in := l.largeInput; {
-	case in != nil && h.values <= maxStreamedIndexes:
-		l.largeInput = nil
-		return l.streamDictionary(in, h, runs)
-	case in != nil:
+	if l.largeInput == nil && l.dictionary == nil && l.dictionaryErr == nil {
+		l.fetchDictionary()
+	}
+	if in := l.largeInput; in != nil {
+		if l.largeInput = nil; h.values <= maxStreamedIndexes {
+			return l.streamDictionary(in, h, runs)
+		}
 		l.loadDictionary(in, l.largeHeader)
 		l.failed = in.failed
-	case l.dictionary == nil && l.dictionaryErr == nil:
-		l.fetchDictionary()
+		in.close()
 	}
 	if l.dictionaryErr != nil {
 		return nil, fmt.Errorf("its dictionary at byte %d cannot be read (%w)", l.chunk.start, l.dictionaryErr)
@@ -178,14 +181,15 @@ func (l *leaf) indexedValues(h header, data []byte) (valueReader, error) {
 func (l *leaf) fetchDictionary() {
 	in := l.dictionaryInput
 	if l.dictionaryInput = nil; in == nil {
-		in = &input{ctx: l.in.ctx, object: l.in.object, pos: l.chunk.start, end: l.chunk.end, pause: l.chunk.dataStart}
+		in = l.in.other(l.chunk.start, l.chunk.end)
 	}
-	defer in.close()
 	h, err := readHeader(in)
 	if l.dictionaryErr = err; err == nil && h.kind != dictionaryPage {
 		l.dictionaryErr = errors.New("there is none")
 	} else if err == nil {
 		l.readDictionary(in, h)
 	}
-	l.failed = in.failed
+	if l.failed = in.failed; in != l.largeInput {
+		in.close()
+	}
 }

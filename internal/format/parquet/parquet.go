@@ -6,6 +6,7 @@ package parquet
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
@@ -54,30 +55,32 @@ func open(_ context.Context, listing *source.Listing, options format.Options) (f
 	if err != nil {
 		return nil, err
 	}
-	return &reader{SplitName: format.SplitName(options.Split), shards: format.ShardsOf(objects, true), footers: newFooterCache(footerCacheBytes)}, nil
+	return &reader{SplitName: format.SplitName(options.Split), shards: format.ShardsOf(objects, true)}, nil
 }
 
 type reader struct {
 	format.SplitName
-	shards  []*format.Shard
-	footers footerCache
+	shards []*format.Shard
 }
 
 func (r *reader) Shards() []*format.Shard { return r.shards }
 
-// file guesses the length of the footer, unless the layout has it.
-func (r *reader) file(ctx context.Context, shard *format.Shard) (*file, error) {
-	guess := min(max(shard.Object.Size/256, 32<<10), 1<<20)
-	if shard.Layout != nil {
-		if known, n := binary.Uvarint(shard.Layout.Extra); n > 0 && known <= format.MaxMetadata {
-			guess = int64(known)
-		}
+// fileOf guesses the length of the footer, unless the layout has it.
+func fileOf(ctx context.Context, shard *format.Shard) (*file, error) {
+	return footers.get(ctx, shard.Object, cmp.Or(tailOf(shard), min(max(shard.Object.Size/256, 32<<10), 1<<20)))
+}
+
+// checkedFile is for a shard that has its Layout, which may come from an index.
+func checkedFile(ctx context.Context, shard *format.Shard) (*file, error) {
+	f, err := fileOf(ctx, shard)
+	if err == nil && f.rows != shard.Layout.Count {
+		return nil, fmt.Errorf("%s has %d rows, and its index says %d: run `headrace index` again", shard.URL(), f.rows, shard.Layout.Count)
 	}
-	return r.footers.get(ctx, shard.Object, guess)
+	return f, err
 }
 
 func (r *reader) Scan(ctx context.Context, shard *format.Shard) (*format.Layout, error) {
-	f, err := r.file(ctx, shard)
+	f, err := fileOf(ctx, shard)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +96,7 @@ func (r *reader) Probe(ctx context.Context, shard *format.Shard) (*format.Layout
 	if err != nil {
 		return nil, err
 	}
-	whole := format.Unit{Count: layout.Count, Hold: inputBuffer}
+	whole := format.Unit{Count: layout.Count, Hold: unitInput}
 	for _, unit := range layout.Units {
 		whole.Bytes, whole.Hold = whole.Bytes+unit.Bytes, max(whole.Hold, unit.Hold)
 	}
@@ -102,7 +105,7 @@ func (r *reader) Probe(ctx context.Context, shard *format.Shard) (*format.Layout
 }
 
 func (r *reader) Stream(ctx context.Context, shard *format.Shard, schema *arrow.Schema, from format.Cursor, to int64) (format.Stream, error) {
-	f, err := r.file(ctx, shard)
+	f, err := fileOf(ctx, shard)
 	if err == nil {
 		err = format.CheckSeen(shard, f.schema, schema)
 	}
@@ -112,8 +115,13 @@ func (r *reader) Stream(ctx context.Context, shard *format.Shard, schema *arrow.
 	if to < 0 {
 		to = f.rows
 	}
+	if from.Within != (format.Range{}) {
+		if from.Row = 0; from.Within.From > 0 {
+			to = 0
+		}
+	}
 	if from.Row < 0 || max(from.Row, to) > f.rows {
 		return nil, fmt.Errorf("%s: rows %d to %d are needed, but it has %d: run `headrace index` again", shard.URL(), from.Row, to, f.rows)
 	}
-	return newStream(ctx, f, schema, from.Row, to), nil
+	return newStream(ctx, f.part(from.Row, to), schema, from.Row, to), nil
 }

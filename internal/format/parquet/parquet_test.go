@@ -63,14 +63,18 @@ func (o opened) requireRows(t *testing.T, want *table.Chunk, from, to int64) {
 	chunks := map[int]*table.Chunk{}
 	o.each(t, o.Schema, from, to, func(first int64, chunk *table.Chunk) { chunks[int(first)] = chunk })
 	for first, chunk := range chunks {
-		require.Empty(t, chunk.Faults)
-		for i, expected := range want.Slice(first, first+chunk.Len).Columns {
-			got := chunk.Columns[i]
-			if expected.Array == nil {
-				require.Equal(t, expected.Blobs, got.Blobs, o.Schema.Field(i).Name)
-			} else if !array.Equal(expected.Array, got.Array) { // as for NaN
-				require.Equal(t, expected.Array.String(), got.Array.String(), o.Schema.Field(i).Name)
-			}
+		o.requireChunk(t, want, first, chunk)
+	}
+}
+
+func (o opened) requireChunk(t *testing.T, want *table.Chunk, first int, chunk *table.Chunk) {
+	require.Empty(t, chunk.Faults)
+	for i, expected := range want.Slice(first, first+chunk.Len).Columns {
+		got := chunk.Columns[i]
+		if expected.Array == nil {
+			require.Equal(t, expected.Blobs, got.Blobs, o.Schema.Field(i).Name)
+		} else if !array.Equal(expected.Array, got.Array) { // as for NaN
+			require.Equal(t, expected.Array.String(), got.Array.String(), o.Schema.Field(i).Name)
 		}
 	}
 }

@@ -2,11 +2,10 @@ package parquet
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"headrace/internal/format"
 	"headrace/internal/table"
@@ -16,9 +15,11 @@ import (
 const (
 	maxChunkBytes = 4 << 20
 	maxChunkRows  = 1 << 16
+	// A caller that takes longPiece at once has few streams, and would lose much by waiting for a request each time.
+	longPiece = 3 << 20
 )
 
-// stream reads rows [row, end) of a file, a row group at a time.
+// stream reads rows [row, end) of a file, a row group at a time. Between calls it holds no request, unless it is eager.
 type stream struct {
 	ctx      context.Context
 	file     *file
@@ -26,8 +27,11 @@ type stream struct {
 	row, end int64
 	// groupEnd is the row before which the open leaves end.
 	groupEnd int64
-	borrowed [][]byte
-	err      error
+	// rowBytes is what a row takes as a result.
+	rowBytes average
+	// eager is set while its caller takes long pieces. Its requests then reach the end of the row group.
+	eager bool
+	err   error
 }
 
 func newStream(ctx context.Context, f *file, schema *arrow.Schema, from, to int64) *stream {
@@ -38,7 +42,7 @@ func newStream(ctx context.Context, f *file, schema *arrow.Schema, from, to int6
 		if position, ok := positions[field.Name]; ok {
 			source = f.columns[position]
 		}
-		s.columns = append(s.columns, newColumn(source, field))
+		s.columns = append(s.columns, newColumn(f, source, field))
 	}
 	return s
 }
@@ -58,84 +62,94 @@ func (s *stream) Next(rows int, bytes int64) (chunk *table.Chunk, err error) {
 	if s.row >= s.end {
 		return nil, io.EOF
 	}
+	rows, bytes = min(max(rows, 1), maxChunkRows), min(bytes, maxChunkBytes)
 	if s.err = s.ctx.Err(); s.err == nil && s.row == s.groupEnd {
-		s.err = s.openGroup()
+		s.err = s.openGroup(rows, bytes)
+	} else if s.err == nil {
+		s.begin(rows, bytes)
+		s.err = s.request()
 	}
 	if s.err == nil {
-		chunk, s.err = s.read(int(min(int64(max(rows, 1)), maxChunkRows, s.groupEnd-s.row)), min(bytes, maxChunkBytes))
+		chunk, s.err = s.read(rows, bytes)
 	}
 	if s.err != nil || s.row == s.groupEnd {
 		s.closeGroup()
 	}
+	for _, l := range s.leaves() {
+		l.rest(s.eager)
+	}
 	return chunk, s.err
 }
 
-func (s *stream) openGroup() (err error) {
-	groups := s.file.groups
-	g := &groups[sort.Search(len(groups), func(i int) bool { return groups[i].first > s.row })-1]
-	s.groupEnd = min(s.end, g.first+g.rows)
-	from, to := s.row-g.first, s.groupEnd-g.first
-	fetch := &fetcher{ctx: s.ctx, object: s.file.object, shared: map[*input]bool{}}
+func (s *stream) leaves() (leaves []*leaf) {
 	for _, c := range s.columns {
-		if c.node == nil {
-			continue
-		}
-		for i, n := range s.file.leaves[c.node.firstLeaf:c.node.endLeaf] {
-			chunk := &g.chunks[n.firstLeaf]
-			if err := checkCodec(chunk.codec); err != nil {
-				return format.At(s.file.object, chunk.start, fmt.Errorf("column %q: %w", n.path, err))
-			}
-			l := &leaf{node: n, file: s.file, chunk: chunk, from: from, rows: g.rows, shared: i == c.blob}
-			dictionary, data := chunk.extents(from, to)
-			pinned := l.shared && chunk.codec == codecNone
-			if l.in = fetch.add(data, pinned); dictionary.size() > 0 {
-				l.dictionaryInput = fetch.add(dictionary, pinned)
-			}
-			if chunk.indexPages == 1 && s.file.streamable(n, chunk) && chunk.dictionarySize() > largePage {
-				l.in.pause = chunk.dataStart
-			}
-			if chunk.pages != nil {
-				l.pageNumber = chunk.pageOf(from)
-				l.row = chunk.pages[l.pageNumber].firstRow
-			}
-			c.leaves = append(c.leaves, l)
-		}
+		leaves = append(leaves, c.leaves...)
 	}
-	s.borrowed, err = fetch.start()
-	return err
+	return leaves
 }
 
-func (s *stream) closeGroup() {
+func (s *stream) begin(rows int, bytes int64) {
+	s.eager = min(bytes, s.rowBytes.of(int64(rows))) >= longPiece
+	s.plan(rows, bytes)
+}
+
+// plan tells the leaves how far they are likely to read for up to rows more rows, or bytes more bytes.
+func (s *stream) plan(rows int, bytes int64) {
+	likely := s.rowBytes.rowsFor(rows, bytes)
 	for _, c := range s.columns {
 		for _, l := range c.leaves {
-			l.close()
+			if row := max(l.row, l.from); l.plannedRow < l.to || row > l.from {
+				if l.plannedRow = row + likely; s.eager || int64(rows) >= l.to-row && s.rowBytes.of(l.to-row) <= bytes {
+					l.plannedRow = l.to
+				}
+			}
 		}
-		c.leaves = nil
 	}
-	giveBack(s.borrowed...)
-	s.borrowed = nil
+}
+
+// request starts the leaves' requests together.
+func (s *stream) request() error {
+	var inputs []*input
+	for _, l := range s.leaves() {
+		if in := l.awaited(); in != nil {
+			inputs = append(inputs, in)
+		}
+	}
+	if len(inputs) < 2 {
+		return nil
+	}
+	var requests errgroup.Group
+	requests.SetLimit(maxRequests)
+	for _, in := range inputs {
+		requests.Go(in.open)
+	}
+	return requests.Wait()
 }
 
 // read learns the size of rows as it goes, and takes ever fewer as it nears its bytes.
 func (s *stream) read(rows int, bytes int64) (*table.Chunk, error) {
+	rows = int(min(int64(rows), s.groupEnd-s.row))
 	faults := make([]map[int]error, len(s.columns))
-	for i := range faults {
-		faults[i] = map[int]error{}
+	for i, c := range s.columns {
+		if faults[i] = map[int]error{}; c.ahead != nil {
+			rows = min(rows, c.ahead.Len-c.ahead.given)
+		}
 	}
 	chunk := &table.Chunk{Columns: make([]table.Column, len(s.columns))}
 	for step, before := 1, int64(0); step > 0; {
 		size := int64(0)
 		for i, c := range s.columns {
-			for _, l := range c.leaves {
-				if err := l.read(step, func(row int, err error) { faults[i][chunk.Len+row] = err }); err != nil {
-					return nil, err
-				}
-				size += l.size()
+			taken, err := c.read(chunk.Len, step, faults[i])
+			if err != nil {
+				return nil, err
 			}
+			size += taken
 		}
+		s.rowBytes.add(size-before, int64(step))
 		if chunk.Len += step; size >= bytes {
 			break
 		}
+		s.plan(rows-chunk.Len, bytes-size)
 		rowSize := max(1, size/int64(chunk.Len), (size-before)/int64(step))
 		step, before = min(rows-chunk.Len, 4*step, 1024, int((bytes-size)/rowSize/2+1)), size
 	}
@@ -151,6 +165,7 @@ func (s *stream) read(rows int, bytes int64) (*table.Chunk, error) {
 			chunk.Faults[row] = err
 		}
 	}
+	s.rowBytes.fade()
 	s.row += int64(chunk.Len)
 	return chunk, nil
 }

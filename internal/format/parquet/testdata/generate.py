@@ -2,6 +2,7 @@
 
 generate.py                    the small fixtures in this folder
 generate.py large OUT          files that are too large to keep, into OUT
+generate.py layouts OUT        media and text, as the Hub and pyarrow lay them out, into OUT
 generate.py expect OUT FILE... what pyarrow reads from other files, into OUT
 """
 
@@ -152,11 +153,36 @@ def large(out: Path) -> None:
         expect(out / f"{name}.parquet", out / f"{name}.arrows")
 
 
+def layouts(out: Path) -> None:
+    def write(kind: str, content: pa.Array, old_group: int, **hub: Any) -> None:
+        rows = len(content)
+        names = [f"https://example.org/{rng.randbytes(12).hex()}" for _ in range(rows)]
+        table = pa.table({"content": content, "name": names, "id": range(rows), "label": np.arange(rows) // 400})
+        pages = {"min_chunk_size": 256 << 10, "max_chunk_size": 1 << 20}
+        pq.write_table(table, out / f"{kind}-hub.parquet", use_content_defined_chunking=pages, write_page_index=True, **hub)
+        pq.write_table(table, out / f"{kind}-old.parquet", row_group_size=old_group)
+        pq.write_table(table, out / f"{kind}-default.parquet")
+        expect(out / f"{kind}-default.parquet", out / f"{kind}.arrows")
+
+    # Like a JPEG, each has a header that compresses. A few are missing, and a few occur twice.
+    pictures = [bytes(300) + rng.randbytes(rng.randrange(2000, 14000)) if i % 97 else None for i in range(3072)]
+    pictures[90], pictures[900] = pictures[3], pictures[4]
+    media = pa.array([{"bytes": value, "path": None} for value in pictures])
+    write("media", media, 100, compression={"name": "snappy"}, use_dictionary=["name", "id", "label"])
+
+    words = np.array([rng.randbytes(3).hex() for _ in range(2000)], dtype="S6")
+    numbers = np.random.default_rng(0).zipf(1.1, (12_000, 500)) % len(words)
+    write("text", pa.array([words[row[: rng.randrange(100, 500)]].tobytes().decode() for row in numbers]), 1000)
+    write("tokens", pa.array(list(numbers[:8000].astype("int32") * 31)), 1000)
+
+
 if __name__ == "__main__":
     if len(sys.argv) == 1:
         small(Path(__file__).parent)
     elif sys.argv[1] == "large":
         large(Path(sys.argv[2]))
+    elif sys.argv[1] == "layouts":
+        layouts(Path(sys.argv[2]))
     else:
         for path in map(Path, sys.argv[3:]):
             expect(path, Path(sys.argv[2]) / f"{path.name}.arrows")
