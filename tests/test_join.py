@@ -24,7 +24,7 @@ def files(folder, names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(name.encode())
-    return hr.open(folder, "files")
+    return hr.open(folder, "files", format_options={"sample": "file"})
 
 
 def test_every_kind_of_table(ds, tmp_path, s3):
@@ -74,6 +74,29 @@ def test_a_guess_never_mixes_files_up(tmp_path):
         ds.join({"id": ["1"], "n": [5]}, "id")
     assert column(ds.join({"id": ["1"], "n": [5]}, "id", match="stem"), "n") == [5, 5]
     assert column(ds.join({"id": ["right/1.jpg"], "n": [5]}, "id", "left"), "n") == [None, 5]
+
+
+@pytest.mark.parametrize("ids_of", [int, str])
+@pytest.mark.parametrize("shape", ["{}/{}.dcm", "site/{}/{}.dcm", "{}/study/{}"])
+def test_a_folder_that_fits_as_well_as_the_name(tmp_path, shape, ids_of):
+    ds = files(tmp_path, [shape.format(*pair) for pair in [(1, 3), (2, 4), (3, 2), (4, 1)]])
+    table, level = {"id": [ids_of(i) for i in (1, 2, 3, 4)], "n": [10, 20, 30, 40]}, shape.split("/").index("{}")
+    with pytest.raises(hr.Error, match=rf"such as '1' of.*match={level}.*also fit.*match=\"(stem|name)\""):
+        ds.join(table, "id")
+    assert column(ds.join(table, "id", match=level), "n") == [10, 20, 30, 40]
+    assert column(ds.join(table, "id", match="stem"), "n") == [30, 40, 20, 10]
+
+
+def test_only_a_folder_fits(tmp_path):
+    ds, table = files(tmp_path, ["007/a.dcm", "007/b.dcm", "008/a.dcm"]), {"id": [8, 7], "n": [80, 70]}
+    with pytest.raises(hr.Error, match="such as '007' of '007/a.dcm': for that, pass match=0$"):
+        ds.join(table, "id")
+    assert column(ds.join(table, "id", match=0), "n") == [70, 70, 80]
+
+
+def test_numbered_classes_are_no_rival(tmp_path):
+    ds = files(tmp_path, ["0/1.png", "0/2.png", "1/0.png", "1/3.png"])
+    assert column(ds.join({"id": [0, 1, 2, 3], "n": [0, 10, 20, 30]}, "id"), "n") == [10, 20, 0, 30]
 
 
 def test_many_samples_to_a_row_by_a_path(ds):

@@ -114,7 +114,7 @@ class Dataset:
         columns: str | Iterable[str] | None = None,
         suffix: str | None = None,
         duplicates: Literal["raise", "first", "list"] = "raise",
-        match: Literal["exact", "path", "name", "stem", "number"] | None = None,
+        match: Literal["exact", "path", "name", "stem", "number"] | int | None = None,
         format: str | None = None,
         storage_options: Mapping[str, Any] | None = None,
         format_options: Mapping[str, Any] | None = None,
@@ -129,7 +129,8 @@ class Dataset:
             columns: The table's columns to add. By default, all but the key.
             suffix: Is added to the name of a column that the dataset has too.
             duplicates: A key on several rows is an error, gives the "first" of them, or gives a "list" of all.
-            match: What is compared of a key that names a file. By default, what matches the most samples.
+            match: What is compared of a key that names a file, or the level of one of its folders, from 0.
+                By default, the form of its name that matches the most samples.
             format: As in `headrace.open`, like `storage_options` and `format_options`.
         """
         return Dataset(

@@ -24,13 +24,14 @@ class Join:
     frame: Frame
     how: str
     duplicates: str
-    form: str | None
+    form: str | int | None
 
     def __post_init__(self) -> None:
+        is_level = type(self.form) is int and 0 <= self.form < 1000
         for name, value, choices in (
             ("how", self.how, ("strict", "inner", "left")),
             ("duplicates", self.duplicates, ("raise", "first", "list")),
-            ("match", self.form or "exact", tuple(keys.FORMS)),
+            ("match", "exact" if self.form is None or is_level else self.form, tuple(keys.FORMS)),
         ):
             if value not in choices:
                 raise ArgumentError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}")
@@ -51,6 +52,8 @@ class Join:
         ours = Column(self.frame, our_name, "join").whole(lambda part: keys.comparable(part, our_name))
         found = keys.match(ours, table_keys, self.form, our_name == "__key__")
         rows = found.rows
+        if self.form is None and our_name == "__key__":
+            self._refuse_rival(ours, table_keys, found)
         if self.form is None and found.form != "exact":
             self._refuse_ambiguity(ours, found)
         # Each row of the table, by the first that has its key.
@@ -74,6 +77,18 @@ class Join:
         if self.duplicates == "list":
             return _as_lists(added, np.flatnonzero(used), renumbered[firsts[used]]), renumbered[rows]
         return (added if len(kept) == len(firsts) else added.take(from_numpy(kept))), renumbered[rows]
+
+    def _refuse_rival(self, ours: pa.Array, theirs: pa.Array, found: keys.Match) -> None:
+        if (rival := keys.rival_folder(ours, theirs, found)) is None:
+            return
+        level, sample = rival
+        key = ours[sample].as_py()
+        message = (
+            f"the table's keys fit a folder, such as {key.split('/')[level]!r} of {key!r}: for that, pass match={level}"
+        )
+        if (found.rows >= 0).any():
+            message += f'. They also fit the last part of the path: for that, pass match="{found.form}"'
+        raise Error(f"{self.frame.label}: join: {message}")
 
     def _refuse_ambiguity(self, ours: pa.Array, found: keys.Match) -> None:
         matched = np.flatnonzero(found.rows >= 0)

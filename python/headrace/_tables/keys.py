@@ -36,6 +36,10 @@ FORMS: dict[str, Form] = {
 }
 
 
+def _part(position: int) -> Form:
+    return _without(rf"^(?:[^/]*/){{{position}}}([^/]*)(?s:.*)$|(?s:^.*$)", r"\1")
+
+
 @dataclass
 class Match:
     # The table's keys, and the first row with each sample's key or -1, both in the form that was compared.
@@ -57,12 +61,15 @@ def comparable(keys: pa.Array, name: str) -> pa.Array:
         raise Error(f"keys are text or whole numbers, and {name!r} holds {keys.type} ({cause})") from None
 
 
-def match(ours: pa.Array, theirs: pa.Array, form: str | None, are_files: bool) -> Match:
+def match(ours: pa.Array, theirs: pa.Array, form: str | int | None, are_files: bool) -> Match:
     """Without a form, takes the strictest of those that match the most samples."""
     if ours.type == theirs.type == pa.int64():
         return Match(theirs, _rows(ours, theirs), "exact")
     against_numbers = ours.type != theirs.type
     ours, theirs = ours.cast(pa.large_string()), theirs.cast(pa.large_string())
+    if isinstance(form, int):
+        parts = _part(form)(ours)
+        return Match(theirs, _rows(_no_zeros(parts) if against_numbers else parts, theirs), str(form))
     if form is not None:
         theirs = FORMS[form](theirs)
         return Match(theirs, _rows(FORMS[form](ours), theirs), form)
@@ -84,6 +91,26 @@ def match(ours: pa.Array, theirs: pa.Array, form: str | None, are_files: bool) -
     if chosen is None:
         return best
     return Match(chosen[1], _rows(forms[chosen[0]](ours), chosen[1]), chosen[0])
+
+
+def rival_folder(ours: pa.Array, theirs: pa.Array, guess: Match) -> tuple[int, int] | None:
+    """Finds a level of folders that fits the table as well as a guess that drops it, and a sample that it matches.
+
+    Classes named 0 to 9 are no rival to files named 0 to 999, if the table has a row for each file and no other.
+    """
+    matched = guess.rows >= 0
+    if ours.type == pa.int64() or (guess.form in ("exact", "path") and matched.any()):
+        return None
+    used = len(np.unique(guess.rows[matched]))
+    uses_all = used == len(guess.table_keys.drop_null().unique())
+    for level in range(pc.max(pc.count_substring(ours, "/")).as_py() or 0):
+        rows = match(_without(r"/?[^/]*$")(ours), theirs, level, True).rows
+        found = np.flatnonzero(rows >= 0)
+        if len(found) < max(1, matched.sum()) or np.array_equal(rows, guess.rows):
+            continue
+        if not uses_all or len(np.unique(rows[found])) >= used:
+            return level, int(found[0])
+    return None
 
 
 def _drops_what_both_have(our_form: str, their_form: str, ours: pa.Array, theirs: pa.Array) -> bool:

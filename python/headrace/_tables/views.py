@@ -59,7 +59,7 @@ def join(
     columns: str | Iterable[str] | None,
     suffix: str | None,
     duplicates: Literal["raise", "first", "list"],
-    match: Literal["exact", "path", "name", "stem", "number"] | None,
+    match: Literal["exact", "path", "name", "stem", "number"] | int | None,
     format: str | None,
     storage_options: Mapping[str, Any] | None,
     format_options: Mapping[str, Any] | None,
