@@ -193,3 +193,37 @@ def test_a_killed_scanner_holds_up_nobody(tmp_path):
             scanner.kill()
         assert has_lock and waited and len(opening.result(60)) == 500
     assert not any(locks.glob("*"))
+
+
+SHELL = {**SRUN, "SLURM_PROCID": 0, "SLURM_PTY_PORT": 40001}
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc"), reason="SLURM runs on Linux")
+@pytest.mark.parametrize(
+    ("task", "variables", "expected"),
+    [
+        (["bash"], SHELL, (0, 1)),
+        (["/bin/sh", "-s"], SHELL, (0, 1)),
+        (["bash"], {**SHELL, "PMI_RANK": 0, "PMI_SIZE": 11}, (0, 1)),
+        (["bash"], {**SHELL, "PMI_RANK": 0, "PMI_SIZE": 4, "MPI_LOCALNRANKS": 4}, (0, 4)),
+        (["bash"], {**SHELL, "RANK": 1, "WORLD_SIZE": 2}, (1, 2)),
+        # An srun from that shell, and `srun --pty` of a program, start every task.
+        (["bash", "-c", "read line"], SHELL, (0, 11)),
+        (["cat"], SHELL, (0, 11)),
+        (["cat"], {**SHELL, "SLURM_PROCID": 3}, (3, 11)),
+        (["cat"], {**SHELL, "SLURM_STEP_NUM_TASKS": 2}, (0, 2)),
+    ],
+)
+def test_what_is_typed_into_a_slurm_shell_is_one_rank(launched, task, variables, expected):
+    with subprocess.Popen(task, stdin=subprocess.PIPE) as process:
+        while not Path(f"/proc/{process.pid}/cmdline").read_text():
+            time.sleep(0.01)
+        launched({**variables, "SLURM_TASK_PID": process.pid})
+        assert _ranks.detect()[:2] == expected
+
+
+@pytest.mark.parametrize("variables", [SHELL, {"SLURM_JOB_ID": 9, "SLURM_NTASKS": 8, "SLURM_PROCID": 0}])
+def test_one_process_of_an_allocation_reads_everything(ds, launched, variables):
+    launched(variables)
+    assert flat(map(real, hr.Loader(ds, 7))) == list(range(40))
+    assert _ranks.ranks_on_machine() == 1

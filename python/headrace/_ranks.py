@@ -2,12 +2,11 @@
 
 import math
 import os
-import re
 import sys
 import warnings
 from typing import Any, NamedTuple
 
-from . import _sagemaker
+from . import _sagemaker, _slurm
 from ._engine import ArgumentError
 
 # The rank, the number of ranks, and the number on this machine.
@@ -16,8 +15,6 @@ _MPI = [
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
     ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"),
 ]
-# SLURM numbers a batch script and the shell of salloc from here on.
-_FIRST_SPECIAL_STEP = 0xFFFFFFF0
 
 
 class Ranks(NamedTuple):
@@ -53,10 +50,12 @@ def detect() -> Ranks:
     # Before MPI and SLURM, whose variables a worker inherits from whatever started its Ray node.
     if ray := _ray_train():
         return Ranks(ray[0], ray[1], "Ray Train")
-    for rank, size, _ in _MPI:
-        if found := _from_variables(rank, size):
+    for rank, size, local_size in _MPI:
+        # srun sets PMI's variables in a shell too, but not the local size, as an mpirun from that shell does.
+        if (found := _from_variables(rank, size)) and (local_size in env or not _slurm.is_interactive()):
             return found
-    if _in_slurm_step() and (found := _from_variables("SLURM_PROCID", "SLURM_NTASKS")):
+    tasks = "SLURM_STEP_NUM_TASKS" if "SLURM_STEP_NUM_TASKS" in env else "SLURM_NTASKS"
+    if _slurm.started_every_task() and (found := _from_variables("SLURM_PROCID", tasks)):
         return found
     host, hosts = _sagemaker.hosts()
     return Ranks(host, hosts, "SageMaker's hosts" if hosts > 1 else "the lack of any launcher")
@@ -91,13 +90,6 @@ def _ray_train() -> tuple[int, int, int] | None:
     except (RuntimeError, DeprecationWarning, ImportError):  # this is no worker of Ray Train
         return None
     return found if found[1] > 1 else None
-
-
-def _in_slurm_step() -> bool:
-    """A batch script has SLURM's variables too, but it is one process until it calls srun."""
-    if "SLURM_STEP_ID" not in os.environ:
-        return "SLURM_JOB_ID" not in os.environ
-    return not os.environ["SLURM_STEP_ID"].startswith("-") and _hint("SLURM_STEP_ID") < _FIRST_SPECIAL_STEP
 
 
 def _number(name: str) -> int:
@@ -141,20 +133,10 @@ def _neighbours() -> tuple[int, bool]:
     for _, _, local_size in _MPI:
         if ranks := _hint(local_size):
             return ranks, True
-    if _in_slurm_step() and (ranks := _slurm_tasks_here()) > 1:
+    if _slurm.started_every_task() and (ranks := _slurm.tasks_on_node()) > 1:
         return ranks, True
     distributed = torch_distributed()
     world_size = max(1, distributed.get_world_size() if distributed else _hint("WORLD_SIZE"))
     if (hosts := _sagemaker.hosts()[1]) > 1 or "SM_HOSTS" in os.environ:
         return math.ceil(world_size / hosts), False
     return (world_size if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1") else 1), False
-
-
-def _slurm_tasks_here() -> int:
-    """Reads a list such as "4(x2),3", which has four tasks on each of two nodes, and three on the third."""
-    node = _hint("SLURM_NODEID")
-    counts = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_TASKS_PER_NODE", "")
-    for tasks, nodes in re.findall(r"(\d{1,9})(?:\(x(\d{1,9})\))?", counts):
-        if (node := node - int(nodes or 1)) < 0:
-            return int(tasks)
-    return 0
