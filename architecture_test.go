@@ -60,7 +60,7 @@ func internalImports(t *testing.T) map[string][]string {
 func stages(t *testing.T) []string {
 	text, err := os.ReadFile("docs/architecture.md")
 	require.NoError(t, err)
-	names := []string{"plural", "progress"} // they import none of ours
+	names := []string{"explain", "plural", "progress"} // they import none of ours
 	for _, row := range regexp.MustCompile("(?m)^\\| ((?:`[a-z]+`(?:, )?)+) \\|").FindAllSubmatch(text, -1) {
 		names = append(names, strings.Split(strings.ReplaceAll(string(row[1]), "`", ""), ", ")...)
 	}

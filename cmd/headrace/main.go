@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"headrace/internal/bridge"
+	"headrace/internal/explain"
 	"headrace/internal/fetch"
 )
 
@@ -30,12 +31,12 @@ func main() {
 	case errors.Is(err, context.Canceled):
 		os.Exit(130)
 	case err != nil:
-		notify(err.Error())
+		notify(explain.Text(err))
 		os.Exit(1)
 	}
 }
 
-func notify(message string) { fmt.Fprintln(os.Stderr, "headrace:", message) }
+var notify = explain.Once(func(message string) { fmt.Fprintln(os.Stderr, "headrace:", message) })
 
 // commands holds what the file of each command adds.
 var commands []func() *cobra.Command
