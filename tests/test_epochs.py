@@ -129,7 +129,7 @@ def test_epochs_restarts_and_set_epoch(tmp_path):
     (resumed,) = loaders(ds, 1, 10, state, shuffle=True, seed=5)
     resumed.set_epoch(1)
     assert real(next(iter(resumed))) == second[10:20]
-    assert flat(map(real, resumed)) == second
+    assert flat(map(real, resumed)) == second[10:]
     resumed.load_state_dict(state)
     resumed.set_epoch(0)
     assert flat(map(real, resumed)) == first

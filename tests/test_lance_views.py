@@ -1,4 +1,4 @@
-"""Views of a Lance dataset, both those that only choose ids and those for which the engine asks for rows."""
+"""Views of a Lance dataset."""
 
 import gc
 import io
@@ -45,7 +45,6 @@ def path(tmp_path_factory):
 
 def test_views_that_choose(path, monkeypatch):
     monkeypatch.setattr("headrace._lance.metadata._PART_ROWS", 100)
-    monkeypatch.setattr(Snapshot, "narrowed", None)  # so the engine cannot be asking for rows
     ds = hr.open(path)
     assert ds.metadata().column_names == ["__id__", "n", "name", "facts", "notes", "vector"]
     assert ds.metadata()["n"].to_pylist() == LIVE

@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -10,6 +11,7 @@ import (
 	"headrace/internal/fetch"
 	"headrace/internal/pipeline"
 	"headrace/internal/recipe"
+	"headrace/internal/sampler"
 )
 
 // exchange is one request. python/headrace/_engine.py is the other side.
@@ -53,6 +55,8 @@ func (x *exchange) run(ctx context.Context) (err error) {
 	var r struct {
 		Call string      `json:"call"`
 		Mix  *mixRequest `json:"mix"`
+		// Sampler is set by a loader that has a batch_sampler.
+		Sampler *sampler.Lot `json:"sampler"`
 		viewName
 	}
 	if err := json.Unmarshal(x.request, &r); err != nil {
@@ -62,10 +66,14 @@ func (x *exchange) run(ctx context.Context) (err error) {
 	if !ok {
 		return fmt.Errorf("the engine has no call %q: the package and its engine are of different versions", r.Call)
 	}
-	if x.source = r.Source; r.Mix != nil {
+	if x.source = r.Source; r.Mix != nil && r.Sampler != nil {
+		err = errors.New("a mix has no positions for a batch_sampler to choose")
+	} else if r.Mix != nil {
 		err = x.findMix(ctx, r.Call, r.Mix)
 	} else if x.dataset, err = x.server.find(ctx, r.viewName); x.dataset != nil {
-		x.plan = pipeline.Of(x.dataset)
+		if x.plan = pipeline.Of(x.dataset); r.Sampler != nil {
+			x.plan = sampler.Of(x.dataset, *r.Sampler)
+		}
 	}
 	if err != nil {
 		return err

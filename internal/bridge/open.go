@@ -38,6 +38,6 @@ func describe(d *dataset.Dataset) (any, error) {
 	schemas, err := encodeSchemas(stage.Output, stage.Columns())
 	return map[string]any{
 		"label": d.Source.Label, "format": d.Format, "kind": d.Kind, "samples": d.Samples, "bytes": d.Bytes,
-		"show_key": d.ShowKey, "schemas": schemas,
+		"drawn": d.Draw != nil, "show_key": d.ShowKey, "schemas": schemas,
 	}, err
 }

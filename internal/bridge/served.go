@@ -14,7 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"headrace/internal/dataset"
-	"headrace/internal/pipeline"
+	"headrace/internal/store/retry"
 	"headrace/internal/table"
 )
 
@@ -22,10 +22,6 @@ import (
 func init() {
 	register("open_served", openServed)
 	register("serve", serve)
-	register("stream_ids", func(ctx context.Context, x *exchange, r loaderRequest) (any, error) {
-		x.plan = pipeline.Of(x.dataset.WithoutColumns())
-		return stream(ctx, x, r)
-	})
 }
 
 type servedRequest struct {
@@ -39,7 +35,7 @@ func openServed(_ context.Context, x *exchange, r servedRequest) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s has a column that cannot be read (%w): leave it out with columns=", r.External.Label, err)
 	}
-	d := r.External.OpenServed(reader.Schema(), x.server.notify)
+	d := r.External.Open(reader.Schema(), x.server.notify)
 	return x.opened(d)
 }
 
@@ -60,13 +56,14 @@ func serve(_ context.Context, x *exchange, _ struct{}) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	served.Serve(rowSocket{label: label, channel: &channel{conn: conn}}.fetch)
+	served.Serve(rowSocket{label: label, counters: x.dataset.Source.Counters, channel: &channel{conn: conn}}.fetch)
 	return nil, x.reply(true, theirs)
 }
 
 type rowSocket struct {
-	label   string
-	channel *channel
+	label    string
+	counters *retry.Counters
+	channel  *channel
 }
 
 // fetch sends an ask. The answer is an error, or the size of an Arrow stream that follows, with a batch for each span.
@@ -74,6 +71,9 @@ func (s rowSocket) fetch(columns []string, spans []dataset.Rows) ([]arrow.Record
 	var answer struct {
 		Error string `json:"error"`
 		Size  int64  `json:"size"`
+		// Python's counts since it opened the data.
+		Bytes    int64 `json:"bytes_read"`
+		Requests int64 `json:"requests"`
 	}
 	err := s.channel.send(map[string]any{"columns": columns, "spans": spans}, nil)
 	if err == nil {
@@ -85,6 +85,8 @@ func (s rowSocket) fetch(columns []string, spans []dataset.Rows) ([]arrow.Record
 	if answer.Error != "" {
 		return nil, errors.New(answer.Error)
 	}
+	s.counters.Bytes.Store(answer.Bytes)
+	s.counters.Requests.Store(answer.Requests)
 	body := bufio.NewReaderSize(io.LimitReader(s.channel.conn, answer.Size), 64<<10)
 	records, err := readRecords(body, len(spans))
 	_, _ = io.Copy(io.Discard, body) // up to the next answer; if the socket is broken, that one says so

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"headrace/internal/explain"
 	"headrace/internal/format/lance"
 	"headrace/internal/recipe"
 )
@@ -114,9 +115,12 @@ func (s *server) answer(c *channel) {
 		err = x.run(ctx)
 	}
 	if err != nil {
-		failure := reply{Error: err.Error()}
+		failure := reply{Error: explain.Text(err)}
+		var coded interface{ Code() string }
 		if errors.Is(err, lance.ErrDataset) {
 			failure.Code = "lance"
+		} else if errors.As(err, &coded) {
+			failure.Code = coded.Code()
 		}
 		_ = s.reply(c, failure, nil) // the caller may have gone
 	}

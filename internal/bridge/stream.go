@@ -8,6 +8,7 @@ import (
 	"headrace/internal/decode"
 	"headrace/internal/pipeline"
 	"headrace/internal/table"
+	"headrace/internal/view"
 )
 
 // delivery announces a batch or, without a placement, the end of a pass.
@@ -38,9 +39,11 @@ type loaderRequest struct {
 }
 
 type takeRequest struct {
-	IDs   []int64 `json:"ids"`
-	Seed  int64   `json:"seed"`
-	Arrow bool    `json:"arrow"`
+	IDs  []int64 `json:"ids"`
+	Seed int64   `json:"seed"`
+	// Epoch is the one whose draw the positions are in, if the view is balanced or weighted.
+	Epoch int64 `json:"epoch"`
+	Arrow bool  `json:"arrow"`
 }
 
 func init() {
@@ -60,7 +63,7 @@ func init() {
 func take(ctx context.Context, x *exchange, r takeRequest) (any, error) {
 	var only segment
 	defer only.free()
-	chunk, err := pipeline.Lookup(ctx, x.dataset, r.IDs, r.Seed, only.room)
+	chunk, err := pipeline.Lookup(ctx, view.InEpoch(x.dataset, r.Epoch), r.IDs, r.Seed, only.room)
 	if err != nil {
 		return nil, err
 	}

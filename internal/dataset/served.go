@@ -9,14 +9,16 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/format"
+	"headrace/internal/source"
 	"headrace/internal/store"
+	"headrace/internal/store/retry"
 	"headrace/internal/table"
 )
 
 // mostServedBytes bounds the rows that one Fetch is asked for, unless a single span is larger.
 const mostServedBytes = 16 << 20
 
-// Served is the Ranger of external data whose rows the caller supplies on request, for the steps that need values.
+// Served is the Ranger of external data whose rows the caller supplies on request.
 type Served struct {
 	label    string
 	rowBytes int64
@@ -42,21 +44,25 @@ type ask struct {
 	err     error
 }
 
-// OpenServed is Open, with the same order and identity, for a dataset that has columns.
-func (e External) OpenServed(schema *arrow.Schema, notify func(string)) *Dataset {
-	served := &Served{label: e.Label, rowBytes: max(1, e.Bytes/max(1, e.Samples)), asks: make(chan *ask, 1024)}
-	d := e.Open(notify)
-	d.Schema, d.ShowKey, d.Ranger, d.locator = schema, true, served, served
-	d.Source.Local = false // a waiting read blocks no thread, and the more that wait, the more share one Fetch
-	d.Shards[0].Object = &store.Object{Store: labelOnly{label: e.Label}}
-	return d
+// External describes data that the caller reads itself, such as Lance in Python.
+type External struct {
+	Label    string `json:"label"`
+	Format   string `json:"format"`
+	Identity string `json:"identity"`
+	Samples  int64  `json:"samples"`
+	Bytes    int64  `json:"bytes"`
 }
 
-// WithoutColumns returns the view whose batches are only the ids to read, for a caller that reads them itself.
-func (d *Dataset) WithoutColumns() *Dataset {
-	view := d.Derive("")
-	view.Schema, view.Ranger, view.locator = arrow.NewSchema(nil, nil), noColumns{}, noColumns{}
-	return view
+// Open returns a dataset whose Ranger is a Served. It does not count as local: a waiting read blocks no thread, and
+// the more that wait, the more share one Fetch.
+func (e External) Open(schema *arrow.Schema, notify func(string)) *Dataset {
+	served := &Served{label: e.Label, rowBytes: max(1, e.Bytes/max(1, e.Samples)), asks: make(chan *ask, 1024)}
+	return &Dataset{
+		Source: &source.Source{Label: e.Label, Counters: &retry.Counters{}},
+		Format: e.Format, Kind: Indexed, Schema: schema, ShowKey: true, Samples: e.Samples, Bytes: e.Bytes, Notify: notify,
+		Shards: []*format.Shard{{Object: &store.Object{Store: labelOnly{label: e.Label}}, Layout: &format.Layout{Count: e.Samples}}},
+		Ranger: served, locator: served, starts: []int64{0, e.Samples}, identity: e.Identity,
+	}
 }
 
 // Locate gives all rows the mean size, from which read-ahead is planned.

@@ -185,19 +185,19 @@ func drawn(parent *dataset.Dataset, change string, draw *order.Draw, members *nu
 	}
 	warnIfDrawn(parent)
 	draw.Member = func(member int64) int64 { return parent.ID(members.At(member)) }
-	first := firstEpoch{draw.Samples, sync.OnceValue(func() *order.Drawn { return (&order.Plan{Draw: draw}).Drawn(order.Position{}) })}
+	first := drawnEpoch{draw.Samples, sync.OnceValue(func() *order.Drawn { return (&order.Plan{Draw: draw}).Drawn(order.Position{}) })}
 	view := parent.Select(change, first, func() dataset.List { return sorted(first, parent.Stored()) })
 	view.Draw = draw
 	return view, nil
 }
 
-type firstEpoch struct {
+type drawnEpoch struct {
 	samples int64
 	epoch   func() *order.Drawn
 }
 
-func (f firstEpoch) Len() int64              { return f.samples }
-func (f firstEpoch) At(position int64) int64 { return f.epoch().At(position).ID }
+func (f drawnEpoch) Len() int64              { return f.samples }
+func (f drawnEpoch) At(position int64) int64 { return f.epoch().At(position).ID }
 
 func warnIfDrawn(parent *dataset.Dataset) {
 	if parent.Draw != nil {

@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from ._batches import Output, SegmentReader, read_schema
-from ._engine import Channel, Engine, Error
+from ._engine import Channel, Error
 from ._image import is_random
 from ._mapping.steps import Transform
 from ._opened import Opened
 from ._segments import map_segment
-from ._stream import Delivery, EngineStream, Stream
+from ._stream import EngineStream, Stream
 from ._tables.finder import Finder
 from ._tables.frame import Joined
 from ._tables.stored import Stored, StoredParquet
+from ._turns import Turns
 
 C = TypeVar("C", bound="Chain")
 
@@ -42,11 +43,12 @@ class Chain:
         self.recipe: tuple[dict[str, Any], ...] = ()
         self.info = opened.info
         self.finders: dict[str, Finder] = {}
+        self.turns = Turns()
         self._readers: dict[Output, SegmentReader] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A view is made by copying, so this also keeps it from finding its parent's positions."""
-        return {**self.__dict__, "finders": {}, "_readers": {}}
+        return {**self.__dict__, "finders": {}, "_readers": {}, "turns": Turns()}
 
     def derive(self: C, step: dict[str, Any]) -> C:
         """Returns a view with one more step, which the engine checks at once."""
@@ -74,6 +76,11 @@ class Chain:
         return bool(self.info["kind"] == "indexed")
 
     @property
+    def drawn(self) -> bool:
+        """Whether each epoch has samples of its own."""
+        return bool(self.info.get("drawn"))
+
+    @property
     def schema(self) -> pa.Schema:
         """That of the engine's batches, before any `map`."""
         schema = read_schema(self.info["schemas"]["schema"])
@@ -98,15 +105,11 @@ class Chain:
     def call(self, call: str, **arguments: Any) -> Any:
         return self.opened.engine().call(call, recipe=self.recipe, **arguments)
 
-    def open_in(self, engine: Engine, source: int) -> None:
-        """Opens the source again in the engine of a mix."""
-        engine.call("open", source=source, **self.opened.request)
-
-    def read(self, ids: list[int], output: Output = "numpy") -> Any:
+    def read(self, ids: list[int], output: Output = "numpy", epoch: int = 0) -> Any:
         """One batch of the samples at these positions, before any `map`."""
         if output not in self._readers:
             self._readers[output] = SegmentReader(self.info["schemas"], output, self.allow_pickle, self.blob_sources())
-        request = self.request("take", ids=ids, seed=self._lookup_seed(), arrow=output == "arrow")
+        request = self.request("take", ids=ids, epoch=epoch, seed=self._lookup_seed(), arrow=output == "arrow")
         with contextlib.closing(request) as channel:
             message, descriptor = channel.receive()
         return self._readers[output].read(map_segment(descriptor), message)
@@ -135,6 +138,3 @@ class Chain:
     def skips_errors(self) -> tuple[bool, ...]:
         """For each `__part__`."""
         return (bool(self.opened.request.get("open", {}).get("skip_errors")),)
-
-    def count_own_reads(self, delivery: Delivery) -> None:
-        """Adds to the engine's counts what Python has read for it."""

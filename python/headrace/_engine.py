@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ class Error(Exception):
     """The root of all of Headrace's errors."""
 
     __module__ = "headrace"
+    # The engine's word for the cause, where this package acts on it.
+    code: str | None = None
 
 
 class ArgumentError(Error, ValueError):
@@ -33,6 +36,23 @@ class ArgumentError(Error, ValueError):
 
 class LanceFound(Error):
     """The engine was asked to open a Lance dataset, which this package reads itself."""
+
+
+def _error(message: str, code: str | None) -> Error:
+    error = {"lance": LanceFound, "argument": ArgumentError}.get(code or "", Error)(message)
+    error.code = code
+    return error
+
+
+def plain_value(value: Any) -> Any:
+    """Gives JSON what it does not know: the dicts of checkpoint libraries, NumPy's and PyTorch's numbers, and paths."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"an argument holds a {type(value).__name__}, where text or a number belongs")
 
 
 def _executable() -> str:
@@ -94,7 +114,12 @@ class Engine:
         return self.owner == os.getpid() and self.process.poll() is None
 
     def request(self, call: str, **arguments: Any) -> "Channel":
-        text = json.dumps({"call": call, **arguments}).encode()
+        try:
+            text = json.dumps({"call": call, **arguments}, default=plain_value, allow_nan=False).encode()
+        except TypeError as cause:
+            raise ArgumentError(str(cause)) from None
+        except ValueError:
+            raise ArgumentError("an argument holds a number that is not finite") from None
         ours, theirs = _sockets.pair()
         channel = Channel(self, ours)
         try:
@@ -111,8 +136,11 @@ class Engine:
             return channel.receive()[0]
 
     def warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
+        """Says nothing that was said of any dataset that is still open."""
+        is_new = not any(message in engine._warned for engine in (self, *_engines))
+        self._warned.add(message)
+        _engines.add(self)
+        if is_new:
             logger.warning("headrace: %s", message)
 
     def death(self) -> Error:
@@ -127,6 +155,9 @@ class Engine:
         else:
             cause = f"{ending(code)}, and its own message is on stderr"
         return Error(f"the engine (process {self.process.pid}) has ended: {cause}. Resume from state_dict()")
+
+
+_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
 
 def _close_channel(connection: socket.socket, descriptors: list[int]) -> None:
@@ -157,7 +188,7 @@ class Channel:
             for notice in reply.get("notices", ()):
                 self._engine.warn(notice)
             if "error" in reply:
-                raise (LanceFound if reply.get("code") == "lance" else Error)(reply["error"])
+                raise _error(reply["error"], reply.get("code"))
             if "result" in reply:
                 return reply["result"], descriptor
 

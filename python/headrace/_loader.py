@@ -4,7 +4,7 @@ import copy
 import json
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NoReturn
@@ -16,11 +16,11 @@ from ._chain import NoLengthError
 from ._columns import torch_tensors
 from ._dataset import Dataset
 from ._device import check_device, on_device
-from ._engine import ArgumentError, Error, logger
+from ._engine import ArgumentError, Error, logger, plain_value
 from ._mapping.steps import Function
 from ._place import Place, State
 from ._ranks import Ranks, ranks_on_cores, ranks_on_machine
-from ._sampler import sampled
+from ._sampler import Sampler
 from ._share import Share
 from ._stats import Stats
 from ._stream import Stream
@@ -48,8 +48,8 @@ class Shuffle:
 class Loader:
     """An iterable of one rank's batches.
 
-    A finished pass moves to the next epoch. A new `iter()` restarts the current one, except right after
-    `load_state_dict`. A batch belongs to the user, and stays valid.
+    Each pass is the next epoch, also after a `break`. A look at one batch, as with `next(iter(loader))`, changes
+    nothing. A batch belongs to the user, and stays valid.
 
     Args:
         dataset: What `headrace.open` returned.
@@ -117,7 +117,8 @@ class Loader:
         self.batch_sampler = batch_sampler
         self.num_workers = worker_count(num_workers)
         self.device = None if device is None else check_device(device)
-        self._source = dataset._chain if batch_sampler is None else sampled(dataset._chain, batch_sampler)
+        self._source = dataset._chain
+        self._sampler = None if batch_sampler is None else Sampler(batch_sampler)
         self._workers = Workers(self.num_workers, start_method)
         self._collate_fn = None if collate_fn is None else Function(collate_fn)
         self._output = output
@@ -167,7 +168,7 @@ class Loader:
         return {**self._fixed, "order": self._order, **share}
 
     def _call(self, call: str, **arguments: Any) -> Any:
-        return self._source.call(call, loader=self._options(), **arguments)
+        return self._source.call(call, loader=self._options(), sampler=self._sampler and {}, **arguments)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_stream": None, "_waiting_for": None}
@@ -179,7 +180,11 @@ class Loader:
         """The batches in a whole pass, which is the same on every rank."""
         if not self._has_length():
             raise NoLengthError("data that is read without an index has no length: pass index=True or steps=")
-        return int(self._call("length"))
+        if self.batch_sampler is None or self._fixed["steps"]:
+            return int(self._call("length"))
+        if not isinstance(self.batch_sampler, Sized):
+            raise NoLengthError("the batch_sampler has no length: give it one, or pass steps=")
+        return len(self.batch_sampler)
 
     def _has_length(self) -> bool:
         return self.dataset.counted or bool(self._fixed["steps"])
@@ -220,7 +225,7 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from a state, with that state's seed and shuffle settings."""
         try:
-            checked = self._call("state", state=json.loads(json.dumps(state, default=_plain, allow_nan=False)))
+            checked = self._call("state", state=json.loads(json.dumps(state, default=plain_value, allow_nan=False)))
         except (TypeError, ValueError) as cause:
             raise ArgumentError("this is not a loader's state: pass what state_dict() returned") from cause
         if checked["order"] != self._order:
@@ -265,17 +270,25 @@ class Loader:
                 began = time.perf_counter()
                 if self._stream is not stream:
                     raise Error("this iteration was ended by a newer one, by set_epoch, load_state_dict or close")
+        except Exception:
+            if self._stream is stream:
+                self._place.handed = 0  # a failure may be this rank's alone, so it does not move on
+            raise
         finally:
             if self._stream is stream and self._waiting_for is None:
                 self._close()
 
     def _begin_pass(self) -> tuple[Stream, Ranks]:
-        if self._place.following is not None:
-            self.set_epoch(self._place.epoch + 1)
         if (ranks := self._share.find()).doubt:
             raise ArgumentError(ranks.doubt)
         refuse_repeating_workers(self._share.was_given_here())
-        refuse_second_division(ranks.world_size)
+        refuse_second_division(self, ranks.world_size, self._share.was_given_here())
+        if self._place.is_stuck and ranks.world_size > 1:
+            self._source.opened.engine().warn(
+                "each next(iter(loader)) gives the same batch, so that a look keeps the ranks in step: "
+                "keep one iterator, or call set_epoch before each pass"
+            )
+        self._place.settle(is_alone=ranks.world_size == 1)
         if self._stream is None or self._waiting_for != (os.getpid(), ranks):
             self._close()
             arguments, state = {"loader": self._options(), "epoch": self._place.epoch}, self._place.first_state()
@@ -287,21 +300,10 @@ class Loader:
 
     def _open_stream(self, arguments: dict[str, Any]) -> Stream:
         dataset, options = self._source, arguments["loader"]
-        if not dataset.transforms and self._collate_fn is None:
-            stream = dataset.stream(arguments, self._output)
-        else:
+        if self._sampler is not None:
+            arguments = {**arguments, "sampler": self._sampler}
+        if has_functions := bool(dataset.transforms or self._collate_fn):
             arguments = {**arguments, "loader": {**options, "with_draws": True}}
-            if self.num_workers:
-                stream = self._workers.stream(dataset, arguments, self._output, self._collate_fn)
-            else:
-                stream = transformed(dataset, arguments, self._output, self._collate_fn)
+        read = self._workers.stream if has_functions and self.num_workers else transformed
+        stream = read(dataset, arguments, self._output, self._collate_fn)
         return stream if self.device is None else on_device(stream, self.device)
-
-
-def _plain(value: Any) -> Any:
-    """Undoes what checkpoint libraries make of dicts and numbers."""
-    if isinstance(value, Mapping):
-        return dict(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(type(value).__name__)

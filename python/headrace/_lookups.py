@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -35,14 +35,15 @@ def at(chain: Chain, index: SupportsIndex | slice | Iterable[SupportsIndex]) -> 
         return take(chain, list(range(chain.length())[index]))
     if isinstance(index, str | bytes):
         raise NotAPositionError("a dataset is indexed by position: to choose columns, pass columns= to headrace.open")
-    if isinstance(index, Iterable) and getattr(index, "ndim", 1) > 0:
-        return take(chain, [_position(chain, i) for i in index])
-    return _row(take(chain, [_position(chain, index)]), 0)
+    several = isinstance(index, Iterable) and getattr(index, "ndim", 1) > 0
+    positions = [_position(chain, i) for i in (cast(Iterable[Any], index) if several else [index])]
+    columns = take(chain, positions, chain.turns.of_lookup(positions, chain.length()) if chain.drawn else 0)
+    return columns if several else _row(columns, 0)
 
 
 def rows_at(chain: Chain, indices: Iterable[SupportsIndex]) -> list[dict[str, Any]]:
     positions = [_position(chain, index) for index in indices]
-    columns = take(chain, positions)
+    columns = take(chain, positions, chain.turns.of_batch(positions, chain.length()) if chain.drawn else 0)
     return [_row(columns, i) for i in range(len(positions))]
 
 

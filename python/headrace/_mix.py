@@ -90,6 +90,11 @@ def _only(part: Chain, aliases: dict[str, str], common: pa.Schema) -> _Only:
     return _Only(names, {own: dtype for own, dtype in dtypes.items() if dtype is not None})
 
 
+def _hide_part(delivery: Delivery) -> None:
+    if delivery.rows:
+        delivery.batch.pop(PART, None)
+
+
 class _Sources(Opened):
     """One engine opens all the sources again, so that one memory cap covers them."""
 
@@ -103,7 +108,7 @@ class _Sources(Opened):
 
     def _open(self, engine: Engine) -> None:
         for number, (part, identity) in enumerate(zip(self._sources, self._identities, strict=True)):
-            part.open_in(engine, number)
+            part.opened.open_in(engine, number)
             if engine.call("identity", source=number) != identity:
                 raise Error(f"{part.label} has changed since it was opened: open it again")
 
@@ -142,15 +147,9 @@ class Mix(Chain):
         return tuple(part.skips_errors()[0] for part in self._parts)
 
     def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
-        hide_part = not (arguments["loader"].get("with_ids") or self.transforms or output == "arrow")
-
-        def amend(delivery: Delivery) -> None:
-            if hide_part and delivery.rows:
-                delivery.batch.pop(PART, None)
-            for source in self._sources._sources:
-                source.count_own_reads(delivery)
-
-        return Amended(super().stream(arguments, output), amend)
+        stream = super().stream(arguments, output)
+        shows_part = arguments["loader"].get("with_ids") or self.transforms or output == "arrow"
+        return stream if shows_part else Amended(stream, _hide_part)
 
     def blob_sources(self) -> tuple[Opened, ...]:
         return tuple(part.opened for part in self._parts)

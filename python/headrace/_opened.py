@@ -9,10 +9,9 @@ from ._engine import Engine, Error
 class Opened:
     """All views of a dataset share one. It pickles, and works after `fork` and `spawn`."""
 
-    def __init__(self, request: dict[str, Any], engine_type: type[Engine] = Engine, folder: str | None = None) -> None:
+    def __init__(self, request: dict[str, Any], folder: str | None = None) -> None:
         self.request = request
         self.info: dict[str, Any] = {}
-        self._engine_type = engine_type
         self._folder = folder or os.getcwd()  # relative paths keep their meaning in a later engine
         self._running: Engine | None = None
         self._identity: str | None = None
@@ -21,7 +20,7 @@ class Opened:
     def engine(self) -> Engine:
         """After a fork, an unpickling or a crash, that is a new one."""
         if self._running is None or not self._running.usable():
-            engine = self._engine_type(self._folder)
+            engine = Engine(self._folder)
             try:
                 self._open(engine)
             except BaseException:
@@ -30,11 +29,15 @@ class Opened:
             self._running = engine
         return self._running
 
+    def open_in(self, engine: Engine, source: int = 0) -> dict[str, Any]:
+        """Opens the source in this dataset's own engine, or in that of a mix."""
+        options = self.request["open"]
+        if self.info:  # packed data may have been appended to since
+            options = {**options, "samples": self.info["samples"]}
+        return dict(engine.call("open", source=source, open=options))
+
     def _open(self, engine: Engine) -> None:
-        request = self.request
-        if self.info and "open" in request:  # packed data may have been appended to since
-            request = {**request, "open": {**request["open"], "samples": self.info["samples"]}}
-        info = engine.call("open", **request)
+        info = self.open_in(engine)
         if self.info and (info != self.info or self._identity not in (None, engine.call("identity"))):
             raise Error(f"{info['label']} has changed since it was opened: open it again")
         self.info = info

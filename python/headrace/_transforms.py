@@ -17,6 +17,7 @@ from ._mapping.rows import ID, KEY, PAD, PART, SOURCE, Rows
 from ._mapping.seeds import own_generators
 from ._mapping.steps import EachSample, Function, Rename, TransformError, WholeBatch, apply
 from ._mapping.stream import Finisher, MappedStream
+from ._sampler import engine_batches
 from ._stream import Stream
 
 _PROBED_AT_ONCE = 4
@@ -67,14 +68,15 @@ def _first_rows(chain: Chain, plan: Plan, faults: tuple[str, ...] = ()) -> Rows:
 def plan_for(chain: Chain, options: dict[str, Any], output: Output, collate_fn: Function | None = None) -> Plan:
     stored, with_ids = chain.schema, options.get("with_ids")
     shown = (*(name for name in (KEY, ID, SOURCE, PART) if with_ids or name in stored.names), PAD)
-    return Plan(chain.transforms, collate_fn, output, stored, shown, chain.skips_errors())
+    is_asked = options.get("pad") or any(chain.skips_errors())
+    return Plan(chain.transforms, collate_fn, output, stored, shown, chain.skips_errors(), keeps_mask=not is_asked)
 
 
 def untransformed(chain: Chain, arguments: dict[str, Any], plan: Plan) -> Stream:
     """The engine's batches with their ids, for errors to name, unless these would hide stored columns."""
     options = arguments["loader"]
     with_ids = options.get("with_ids") or not {ID, SOURCE} & set(plan.stored.names)
-    return chain.stream({**arguments, "loader": {**options, "with_ids": with_ids}}, "numpy")
+    return engine_batches(chain, {**arguments, "loader": {**options, "with_ids": with_ids}}, "numpy")
 
 
 def once_through(chain: Chain, options: dict[str, Any], output: Output) -> Iterator[tuple[Any, int]]:
@@ -95,9 +97,9 @@ def finisher(chain: Chain, plan: Plan) -> Finisher:
     return Finisher(plan, find_spare)
 
 
-def take(chain: Chain, ids: list[int]) -> dict[str, Any]:
+def take(chain: Chain, ids: list[int], epoch: int = 0) -> dict[str, Any]:
     """The samples at these positions as the user sees them, as NumPy columns."""
-    batch = dict(chain.read(ids))
+    batch = dict(chain.read(ids, epoch=epoch))
     if not chain.transforms:
         return batch
     if not ids:
@@ -111,6 +113,6 @@ def take(chain: Chain, ids: list[int]) -> dict[str, Any]:
 def transformed(chain: Chain, arguments: dict[str, Any], output: Output, collate_fn: Function | None = None) -> Stream:
     """Batches as the user sees them."""
     if not chain.transforms and collate_fn is None:
-        return chain.stream(arguments, output)
+        return engine_batches(chain, arguments, output)
     plan = plan_for(chain, arguments["loader"], output, collate_fn)
     return MappedStream(untransformed(chain, arguments, plan), plan, finisher(chain, plan))

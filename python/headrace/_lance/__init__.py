@@ -1,4 +1,4 @@
-"""Lance, which pylance reads in the order and with the state that the engine gives."""
+"""Lance, whose rows pylance reads when the engine asks for them."""
 
 from .dataset import LanceDataset
 

@@ -1,6 +1,7 @@
 """Runs pylance in threads, so that nobody has to wait for it, and never in a forked process."""
 
 import atexit
+import multiprocessing
 import os
 import sys
 import threading
@@ -15,22 +16,22 @@ T = TypeVar("T")
 
 _THREAD_NAME = "headrace-lance"
 _EXIT_SECONDS = 2
-_forked = False
+# The forks that led to this process with pylance loaded, and whether it had run before one of them.
+_forks, _has_run, _had_run = 0, False, False
 
 
 def _note_fork() -> None:
-    global _forked
-    # A fork server may have imported pylance along with the main module, but has never run it.
-    forker = sys._getframe().f_back
-    by_server = forker is not None and forker.f_globals.get("__name__") == "multiprocessing.forkserver"
-    _forked = _forked or ("lance" in sys.modules and not by_server)
+    global _forks, _had_run
+    _forks, _had_run = _forks + ("lance" in sys.modules), _has_run
 
 
 os.register_at_fork(after_in_child=_note_fork)
 
 
 def refuse_if_forked(label: str) -> None:
-    if _forked:
+    # A fork server may have imported pylance along with the main module, but has never run it.
+    by_server = multiprocessing.parent_process() is not None and multiprocessing.get_start_method(True) == "forkserver"
+    if _had_run or _forks > by_server:
         raise Error(
             f"{label} cannot be read in a forked process, as pylance is not fork-safe: "
             'start the process with "spawn", or use headrace.Loader, which needs no workers'
@@ -39,7 +40,9 @@ def refuse_if_forked(label: str) -> None:
 
 def start(label: str, work: Callable[[], T]) -> "Future[T]":
     """The thread is a daemon, unlike an executor's, so that a store that has stalled cannot hold up the exit."""
+    global _has_run
     refuse_if_forked(label)
+    _has_run = True
     future: Future[T] = Future()
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""Answers the engine's asks for rows, in views whose steps need the values. internal/bridge/served.go asks."""
+"""Answers the engine's asks for rows. internal/bridge/served.go asks."""
 
 import contextlib
 import json
@@ -34,7 +34,7 @@ def _answer(connection: socket.socket, snapshot: Snapshot) -> None:
 def _reply(connection: socket.socket, snapshot: Snapshot, ask: dict[str, Any]) -> None:
     try:
         body = calls.start(snapshot.label, lambda: _encoded(snapshot, ask)).result()
-        header = json.dumps({"size": len(body)}).encode()
+        header = json.dumps({"size": len(body), **snapshot.stats()}).encode()
     except Error as error:
         body, header = b"", json.dumps({"error": str(error)}).encode()
     _sockets.send_message(connection, header)

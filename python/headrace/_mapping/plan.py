@@ -1,12 +1,16 @@
 """All that Python does to a batch between the engine and the user."""
 
+from collections.abc import MutableMapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from .._batches import Output
 from .._columns import torch_tensors
+from .._engine import logger
 from .arrow import record_batch
 from .collate import convert, values_of
 from .rows import DRAW, KEY, MARKS, PAD, Rows, number_types
@@ -33,6 +37,8 @@ class Plan:
     # The marks that the user's batches have.
     shown: tuple[str, ...]
     skip_errors: tuple[bool, ...]
+    # The user asked for no repeats, so `collate_fn` may not expect their mask.
+    keeps_mask: bool = False
 
     @property
     def head_length(self) -> int:
@@ -71,10 +77,28 @@ class Plan:
         assert self.collate_fn is not None
         if DRAW in rows.marks:
             seed_globals(rows.marks[DRAW][0], rows.seeded)
+        filled = _filled(rows, size)
         try:
-            return Collated(self.collate_fn.call(_filled(rows, size).samples(self.shown)), rows.faults)
+            batch = self.collate_fn.call(filled.samples(self.shown))
         except Exception as cause:
             raise self.collate_fn.failure(f"the batch that starts with {rows.describe(0)}", cause) from cause
+        if self.keeps_mask and PAD in filled.marks:
+            self._keep_mask(batch, np.array(filled.marks[PAD], bool))
+        return Collated(batch, rows.faults)
+
+    def _keep_mask(self, batch: Any, mask: NDArray[np.bool_]) -> None:
+        if isinstance(batch, MutableMapping):
+            if PAD not in batch:
+                batch[PAD] = convert(mask, torch_tensors()) if any(map(_is_tensor, batch.values())) else mask
+        elif mask.any():
+            logger.warning(
+                "headrace: the last step left this rank no sample, so its batch is a repeat, and collate_fn returned "
+                'no dict to mark that in: pass pad=True and keep each sample\'s "__pad__", or pass drop_last=True'
+            )
+
+
+def _is_tensor(value: Any) -> bool:
+    return type(value).__module__.partition(".")[0] == "torch"
 
 
 def _filled(rows: Rows, size: int) -> Rows:

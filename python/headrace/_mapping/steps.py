@@ -4,6 +4,7 @@ import pickle
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -65,10 +66,9 @@ class Function:
     def failure(self, what: str, cause: Exception) -> TransformError:
         if isinstance(cause, TransformError):
             return TransformError(f"{self.name} failed on {what}: {cause}")
-        frames = cause.__traceback__
-        while frames is not None and frames.tb_frame.f_globals.get("__package__") == __package__:
-            frames = frames.tb_next
-        trace = "".join(traceback.format_exception(type(cause), cause, frames)).rstrip()
+        report = traceback.TracebackException.from_exception(cause)
+        report.stack[:] = [line for line in report.stack if Path(line.filename).parent != Path(__file__).parent]
+        trace = "".join(report.format()).rstrip()
         return TransformError(f"{self.name} failed on {what}: {type(cause).__name__}: {cause}\n\n{trace}")
 
     def skip(self, rows: Rows, row: int, cause: Exception) -> tuple[str, ...]:
