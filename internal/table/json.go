@@ -37,7 +37,9 @@ func AppendJSON(dst []byte, schema *arrow.Schema, chunk *Chunk, row int, style J
 type jsonWriter struct {
 	text  []byte
 	style JSONStyle
-	err   error
+	// forPython prints floats as json.loads must read them to give the same values.
+	forPython bool
+	err       error
 }
 
 func (w *jsonWriter) column(field arrow.Field, column Column, row int) {
@@ -165,13 +167,17 @@ func (w *jsonWriter) name(position int, name string) {
 }
 
 func (w *jsonWriter) float(value float64, bits int) {
+	quote := `"`
+	if w.forPython {
+		quote, bits = "", 64
+	}
 	switch {
 	case math.IsNaN(value):
-		w.raw(`"NaN"`)
+		w.raw(quote + "NaN" + quote)
 	case math.IsInf(value, 1):
-		w.raw(`"Infinity"`)
+		w.raw(quote + "Infinity" + quote)
 	case math.IsInf(value, -1):
-		w.raw(`"-Infinity"`)
+		w.raw(quote + "-Infinity" + quote)
 	default:
 		start := len(w.text)
 		w.text = strconv.AppendFloat(w.text, value, 'g', -1, bits)

@@ -54,18 +54,36 @@ def _encode(name: str, column: Column, stored: pa.Schema) -> tuple[pa.Field, pa.
     is_arrays = bool(present) and all(isinstance(value, np.ndarray) for value in present)
     if is_arrays and (encoding == b"npy" or any(value.ndim != 1 for value in present)):
         return _encoded(name, values, b"npy", _npy, pa.large_binary())
-    if encoding == b"json":
-        with contextlib.suppress(TypeError):
-            return _encoded(name, values, b"json", json.dumps, before.type)
+    if encoding == b"json" and (as_text := _as_json(name, values)):
+        return as_text
     if not present:
         return before.with_nullable(True), pa.nulls(len(values), before.type)
+    is_documents = any(map(is_document, present))
     if not is_arrays and encoding is None and not pa.types.is_null(before.type):
         with contextlib.suppress(*_REFUSALS):
-            if (array := pa.array(values, before.type)).to_pylist() == values:
+            kept = (array := pa.array(values, before.type)).to_pylist()
+            # Equal dicts may still differ in the order of their keys, and in having 1 or 1.0.
+            if repr(kept) == repr(values) if is_documents else kept == values:
                 return before.with_nullable(True), array
+    if is_documents and (as_text := _as_json(name, values)):
+        return as_text
     array = pa.array(values)
     array = array.cast(_LARGE[array.type]) if array.type in _LARGE else array
     return pa.field(name, array.type), array
+
+
+def is_document(value: Any) -> bool:
+    """Whether it holds dicts, to which a struct would give each other's keys."""
+    if isinstance(value, list) and value and not isinstance(value[0], int | float):
+        return any(map(is_document, value))
+    return isinstance(value, dict)
+
+
+def _as_json(name: str, values: list[Any]) -> tuple[pa.Field, pa.Array] | None:
+    try:
+        return _encoded(name, values, b"json", json.dumps, pa.large_string())
+    except TypeError:  # bytes, arrays or times
+        return None
 
 
 def _dense(name: str, column: Any) -> tuple[pa.Field, pa.Array]:

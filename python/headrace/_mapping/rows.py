@@ -1,5 +1,6 @@
 """Samples on their way through the transforms."""
 
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -31,6 +32,8 @@ class Rows:
     faults: tuple[str, ...] = ()
     # How many functions have drawn random numbers for these rows.
     seeded: int = 0
+    # Columns of arrays whose shapes are known to vary in the dataset. They are never stacked.
+    ragged: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.slots)
@@ -53,7 +56,10 @@ class Rows:
             marks = {**marks, KEY: [b if a is None else a for a, b in zip(values_of(columns[KEY]), old, strict=True)]}
         kept = {name: column for name, column in columns.items() if name not in marks}
         dtypes = {name: dtype for name, dtype in self.dtypes.items() if name in kept} | number_types(kept)
-        return replace(self, columns=kept, marks=marks, dtypes=dtypes)
+        ragged = frozenset(
+            name for name, column in kept.items() for old in self.ragged if _is_same(column, self.columns.get(old))
+        )
+        return replace(self, columns=kept, marks=marks, dtypes=dtypes, ragged=ragged)
 
     def samples(self, marks: Iterable[str]) -> list[dict[str, Any]]:
         columns = self._with_marks(marks)
@@ -62,7 +68,10 @@ class Rows:
         return [dict(zip(columns, row, strict=True)) for row in zip(*map(values_of, columns.values()), strict=True)]
 
     def batch(self, marks: Iterable[str]) -> dict[str, Column]:
-        return {name: collate(column, self.dtypes.get(name)) for name, column in self._with_marks(marks).items()}
+        return {
+            name: values_of(column) if name in self.ragged else collate(column, self.dtypes.get(name))
+            for name, column in self._with_marks(marks).items()
+        }
 
     def _with_marks(self, marks: Iterable[str]) -> dict[str, Column]:
         return {**self.columns, **{name: self.marks[name] for name in marks if name in self.marks}}
@@ -76,6 +85,13 @@ class Rows:
         if key is not None and number is not None:
             name += f" (id {number})"
         return f"{name} of {source}" if source else name
+
+
+def _is_same(column: Column, other: Column) -> bool:
+    """Whether a function has passed the values on as they were."""
+    if not (isinstance(column, list) and isinstance(other, list)):
+        return False
+    return all(map(operator.is_, column, other)) and any(value is not None for value in column)
 
 
 def number_types(columns: Mapping[str, Column]) -> dict[str, "np.dtype[Any]"]:
@@ -106,5 +122,6 @@ def join(parts: Sequence[Rows]) -> Rows:
         slots=[slot for part in filled for slot in part.slots],
         dtypes={name: dtype for part in filled for name, dtype in part.dtypes.items()},
         faults=faults,
+        ragged=frozenset.intersection(*(part.ragged for part in filled)),
         seeded=max(part.seeded for part in filled),
     )
