@@ -100,6 +100,9 @@ func widen(a, b arrow.Field) (arrow.Field, error) {
 	if decode.IsMarked(a) || decode.IsMarked(b) || (table.Encoding(a) == format.EncodingPointer) != (table.Encoding(b) == format.EncodingPointer) {
 		return a, fmt.Errorf("column %q is decoded in different ways: decode the mix, or give all its datasets the same decoder or windows", a.Name)
 	}
+	if table.MeetAsJSON(a, b) {
+		return table.EncodedField(a.Name, table.EncodingJSON), nil
+	}
 	classesA, namedA := a.Metadata.GetValue(table.ClassesKey)
 	classesB, namedB := b.Metadata.GetValue(table.ClassesKey)
 	if namedA && namedB && classesA != classesB {
@@ -137,6 +140,9 @@ func align(chunk *table.Chunk, own, common *arrow.Schema, part int) (*table.Chun
 		var values arrow.Array = array.NewNull(chunk.Len)
 		if found := own.FieldIndices(field.Name); field.Name == table.Part {
 			out.Columns[i] = table.Int64s(slices.Repeat([]int64{int64(part)}, chunk.Len))
+			continue
+		} else if len(found) > 0 && table.Encoding(field) == table.EncodingJSON {
+			out.Columns[i] = table.AsJSON(own.Field(found[0]), chunk.Columns[found[0]], chunk.Len)
 			continue
 		} else if len(found) > 0 && own.Field(found[0]).Type.ID() != arrow.NULL && (table.IsShared(field) || arrow.TypeEqual(own.Field(found[0]).Type, field.Type)) {
 			out.Columns[i] = chunk.Columns[found[0]]

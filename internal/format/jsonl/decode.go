@@ -99,7 +99,7 @@ func (d *decoder) cell(i int, name []byte, out *table.Rows, depth int) error {
 	if i < 0 && d.selection {
 		return d.skip(depth)
 	} else if i < 0 {
-		return d.unlessBroken(fmt.Errorf("there is a new column %q: %w", string(name), table.ErrUnseen))
+		return d.unlessBroken(fmt.Errorf("there is a new column %q: %w, or set types=%[1]s:json to take it", string(name), table.ErrUnseen))
 	}
 	column := d.root.fields[i]
 	if out.Has(i) {

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from .._columns import ENCODING
 from .._engine import Error
-from .._mapping.arrow import record_batch
+from .._mapping.arrow import is_document, record_batch
 from .._mapping.collate import Column, is_tensor
 from .._mapping.steps import TransformError
 
@@ -44,13 +44,19 @@ def _form(name: str, column: Column, stored: pa.Field | None, is_parquet: bool) 
         without_loss(name, column)
     first = next((value for value in column if value is not None), None) if isinstance(column, list) else None
     # Dicts may differ from sample to sample, as a struct's fields may not.
-    is_document = isinstance(first, dict) or (isinstance(first, list) and any(isinstance(v, dict) for v in first))
-    if is_document and (stored is None or not pa.types.is_nested(stored.type)):
+    has_dicts = isinstance(column, list) and any(map(is_document, column))
+    if has_dicts and (stored is None or not pa.types.is_nested(stored.type) or _is_from_json(stored.type)):
         return pa.field(name, pa.large_string(), metadata={ENCODING: b"json"})
     # Parquet's other readers are better served by lists.
     if (isinstance(first, np.ndarray) or is_tensor(first)) and not is_parquet:
         return pa.field(name, pa.large_binary(), metadata={ENCODING: b"npy"})
     return stored
+
+
+def _is_from_json(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind) or pa.types.is_list(kind):
+        return all(_is_from_json(kind.field(i).type) for i in range(kind.num_fields))
+    return kind in (pa.null(), pa.bool_(), pa.int64(), pa.float64(), pa.large_string())
 
 
 def _with_classes(field: pa.Field, stored: pa.Field | None) -> pa.Field:
