@@ -78,6 +78,7 @@ func (s *settings) readTop(in *records.Input) (*top, error) {
 		return t, err
 	}
 	if s.header == "" {
+		t.dropComments()
 		t.dropTitle()
 	}
 	if first := t.rows[0]; first.fault != nil {

@@ -55,6 +55,19 @@ func (t *top) looksLikeNames(r sampleRow) bool {
 	return r.fault == nil && !slices.ContainsFunc(r.cells, func(value []byte) bool { return t.parse(value, nil).kind&^(kindText|undecided) != 0 })
 }
 
+// dropComments passes over lines that start with # above a header. One that is as wide as the table may be the header.
+func (t *top) dropComments() {
+	first := slices.IndexFunc(t.rows, func(r sampleRow) bool { return t.sample[r.start] != '#' })
+	if first < 1 {
+		return
+	}
+	width, _ := usualWidth(t.rows[first:])
+	isWide := func(r sampleRow) bool { return len(r.cells) == width && (width == 1 || r.filled() > 1) }
+	if isWide(t.rows[first]) && t.looksLikeNames(t.rows[first]) && !slices.ContainsFunc(t.rows[:first], isWide) {
+		t.rows = t.rows[first:]
+	}
+}
+
 // dropTitle passes over lines of one cell that a blank line parts from the table.
 func (t *top) dropTitle() {
 	width, _ := usualWidth(t.rows)

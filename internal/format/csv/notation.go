@@ -13,27 +13,23 @@ import (
 // ambiguous is a number that may be near one or near a thousand.
 var ambiguous = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}[.,]\d{3}$`)
 
+// noList is a number with a decimal comma that no list of ids, such as 8,20, looks like.
+var noList = regexp.MustCompile(`^[-\x{2212}].*,|,0\d|\d[^\d,]\d{3},`)
+
 // notations are in order of preference.
 var notations = []notation{{'.', 0}, {',', 0}, {'.', ','}, {',', '.'}, {',', ' '}, {'.', ' '}, {'.', '\''}}
 
-// findNotation picks the notation under which most columns are numbers. Decimal commas are looked for only
-// between semicolons: elsewhere "8,20" is as often a list.
+// findNotation picks the notation under which most columns are numbers. Decimal commas are usual only between semicolons.
 func (s *settings) findNotation(rows []sampleRow, delimiter byte) (notation, error) {
-	columns := s.markedColumns(rows)
-	best, most := notation{Decimal: cmp.Or(s.decimal, '.'), Thousands: s.thousands}, 0
-	for _, candidate := range notations {
-		if s.thousands != 0 {
-			candidate.Thousands = s.thousands
-		}
-		if s.decimal != 0 && candidate.Decimal != s.decimal || s.decimal == 0 && delimiter != ';' && candidate.Decimal != '.' {
-			continue
-		}
-		if count := s.countNumeric(columns, candidate); count > most {
-			best, most = candidate, count
-		}
+	columns, decimal := s.markedColumns(rows), s.decimal
+	if delimiter != ';' {
+		decimal = cmp.Or(decimal, '.')
 	}
-	if delimiter != ';' || s.decimal != 0 || most > 0 {
+	best, most := s.likeliest(columns, decimal)
+	if delimiter == ',' || s.decimal != 0 || most > 0 {
 		return best, nil
+	} else if delimiter != ';' {
+		return s.commasOrLists(columns, len(rows)-1, best)
 	}
 	for _, column := range columns {
 		if !slices.ContainsFunc(column, func(value []byte) bool { return !ambiguous.Match(value) }) {
@@ -42,6 +38,36 @@ func (s *settings) findNotation(rows []sampleRow, delimiter byte) (notation, err
 		}
 	}
 	return best, nil
+}
+
+// likeliest also counts the columns that are numbers. A decimal of 0 leaves that mark open.
+func (s *settings) likeliest(columns [][][]byte, decimal byte) (best notation, most int) {
+	best = notation{Decimal: cmp.Or(decimal, '.'), Thousands: s.thousands}
+	for _, candidate := range notations {
+		candidate.Thousands = cmp.Or(s.thousands, candidate.Thousands)
+		if decimal != 0 && candidate.Decimal != decimal {
+			continue
+		}
+		if count := s.countNumeric(columns, candidate); count > most {
+			best, most = candidate, count
+		}
+	}
+	return best, most
+}
+
+// commasOrLists judges the likes of "8,20" between tabs, where they are as often lists. Rare ones among integers are.
+func (s *settings) commasOrLists(columns [][][]byte, rows int, plain notation) (_ notation, doubt error) {
+	commas, _ := s.likeliest(columns, ',')
+	for i, column := range columns {
+		switch {
+		case s.countNumeric(columns[i:i+1], commas) == 0:
+		case slices.ContainsFunc(column, noList.Match):
+			return commas, nil
+		case 2*len(column) > max(2, rows):
+			doubt = fmt.Errorf("%s may be a number or a list: set decimal=comma, or decimal=point to keep it as text", text.Excerpt(column[0]))
+		}
+	}
+	return plain, doubt
 }
 
 // markedColumns returns, for each column, those values below the first row whose meaning depends on the notation.

@@ -57,6 +57,9 @@ func TestAsPeopleSaveThem(t *testing.T) {
 		"thousands spaces":   {content: swap("1234.5", "1\u00a0234,5", ",", ";", ".", ",")},
 		"thousands commas":   {content: swap("1234.5", `"1,234.5"`)},
 		"minus sign":         {content: swap("-", "\u2212")},
+		"tabs and commas":    {content: swap(",", "\t", ".", ",")},
+		"comments":           {content: "# Exported: today\n# By: me, myself\n" + clean},
+		"comments and tabs":  {content: "# Exported: today\n" + swap(",", "\t")},
 		"sep line":           {content: "sep=:\r\n" + swap(",", ":")},
 		"spaces":             {content: swap(",", ", ", "b c", `"b c"`)},
 		"blank rows":         {content: "\n" + swap("\n", "\n \n,,\n") + "\x1a"},
@@ -100,6 +103,8 @@ func TestDoubtsAreSettledBySettings(t *testing.T) {
 		{"text\nwell, yes\nno, never\n", "none for one column", "delimiter=none", values{"text": "well, yes"}},
 		{"land,2020\nx,1\n", "header=true", "header=true", values{"land": "x", "2020": int64(1)}},
 		{"1,2\n3,4\n", "header=false", "header=false", values{"column_0": int64(1), "column_1": int64(2)}},
+		{"a\tb\nx\t8,20\ny\t1,5\nz\t2,5\n", "decimal=comma", "decimal=comma", values{"a": "x", "b": 8.2}},
+		{"a\tb\nx\t8,20\ny\t1,5\nz\t2,5\n", "decimal=point", "decimal=point", values{"a": "x", "b": "8,20"}},
 		{"a\tb\n\"x\t1\ny\"\t2\n", "quote=none", "quote=none", values{"a": `"x`, "b": int64(1)}},
 		{"word,n\ntotal,2\n", "totals=keep", "totals=keep", values{"word": "total", "n": int64(2)}},
 	} {
