@@ -52,7 +52,10 @@ def windows(
     eos: int | None,
 ) -> Chain:
     if chain.transforms:
-        return after_map(chain, "windows")
+        raise ArgumentError(
+            "windows runs in the engine, before any Python function. If the function makes the tokens, store them with "
+            "headrace.pack(ds.map(...), folder), and cut headrace.open(folder). If they are stored, call windows first"
+        )
     try:
         numbers = {"length": length, "separator": separator, "eos": eos}
         whole = {name: int(np.int64(operator.index(n))) for name, n in numbers.items() if n is not None}
