@@ -144,7 +144,7 @@ def test_a_late_key_without_an_index_is_never_dropped(tmp_path, name):
     path = write(tmp_path / name, [{"text": "x" * 4000}] * 300 + [{"text": "y", "late": 1}])
     ds = hr.open(path, index=False, on_error="skip")
     for view in ds, ds.rename(text="words"), ds.map(dict):
-        with pytest.raises(hr.Error, match='new column "late".*types=late:json'):
+        with pytest.raises(hr.Error, match=r'new column "late".*types=late:json'):
             list(view)
     assert list(hr.open(path, index=False, format_options={"types": "late:json"}))[-1]["late"] == 1
     assert list(hr.open(path, index=False, columns=["text"]))[-1]["text"] == "y"

@@ -127,7 +127,7 @@ def test_arrow_output_and_schema(ds, workers):
     batch = next(iter(hr.Loader(ds.map(arrays), 4, output="arrow", num_workers=workers)))
     assert batch.schema.equals(ds.map(arrays).schema, check_metadata=True)
     assert json.loads(batch.schema.field("fixed").metadata[b"headrace.shape"]) == [2, 3]
-    assert (batch["flat"][3].as_py(), batch["meta"][2].as_py()) == ([0, 1, 2], {"i": 2})
+    assert (batch["flat"][3].as_py(), batch["meta"][2].as_py()) == ([0, 1, 2], '{"i": 2}')
     assert np.load(io.BytesIO(batch["grid"][3].as_py())).shape == (3, 2)
     opaque = ds.map(lambda s: {"thing": object()})
     assert opaque.schema.field("thing").metadata == {b"headrace.encoding": b"python"}

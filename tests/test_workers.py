@@ -96,8 +96,11 @@ def test_memory_bounds_the_batches_on_their_way(ds, tmp_path):
         (tmp_path / f"seen-{sample['cls']}").touch()
         return {"cls": sample["cls"], "x": np.full(12 << 20, sample["cls"], np.uint8)}
 
-    held = []
-    for step, batch in zip(range(12), loader_of(ds.map(large), 1, memory="128MiB"), strict=False):
+    held, view = [], ds.map(large)
+    assert view.schema.field("x")  # the trials that find its form are no part of a pass
+    for tried in tmp_path.glob("seen-*"):
+        tried.unlink()
+    for step, batch in zip(range(12), loader_of(view, 1, memory="128MiB"), strict=False):
         time.sleep(0.02)
         assert len(list(tmp_path.glob("seen-*"))) <= step + 3
         held.append(batch["x"][0, ::4096])

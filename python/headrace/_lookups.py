@@ -37,13 +37,15 @@ def at(chain: Chain, index: SupportsIndex | slice | Iterable[SupportsIndex]) -> 
         raise NotAPositionError("a dataset is indexed by position: to choose columns, pass columns= to headrace.open")
     several = isinstance(index, Iterable) and getattr(index, "ndim", 1) > 0
     positions = [_position(chain, i) for i in (cast(Iterable[Any], index) if several else [index])]
-    columns = take(chain, positions, chain.turns.of_lookup(positions, chain.length()) if chain.drawn else 0)
+    epoch = chain.turns.of_lookup(positions, chain.length()) if chain.drawn else 0
+    columns = take(chain, positions, epoch, by_row=not several)
     return columns if several else _row(columns, 0)
 
 
 def rows_at(chain: Chain, indices: Iterable[SupportsIndex]) -> list[dict[str, Any]]:
     positions = [_position(chain, index) for index in indices]
-    columns = take(chain, positions, chain.turns.of_batch(positions, chain.length()) if chain.drawn else 0)
+    epoch = chain.turns.of_batch(positions, chain.length()) if chain.drawn else 0
+    columns = take(chain, positions, epoch, by_row=True)
     return [_row(columns, i) for i in range(len(positions))]
 
 
@@ -62,7 +64,7 @@ def get(chain: Chain, key: Any, default: Any, *, column: str) -> Any:
             return default
         others = f", nor {len(missing) - 1:,} more of the {len(keys):,} keys" if len(missing) > 1 else ""
         raise MissingKeyError(f"{chain.label} has no sample whose {column} is {missing[0]!r}{others}")
-    columns = take(chain, [position for position in positions if position is not None])
+    columns = take(chain, [position for position in positions if position is not None], by_row=not several)
     return columns if several else _row(columns, 0)
 
 

@@ -2,26 +2,31 @@
 
 import contextlib
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from ._batches import Output
 from ._chain import Chain
-from ._engine import ArgumentError
+from ._engine import ArgumentError, Error
 from ._mapping.arrow import schema_of
+from ._mapping.forms import Forms, Run, Sample
 from ._mapping.plan import Plan
 from ._mapping.rows import ID, KEY, PAD, PART, SOURCE, Rows
 from ._mapping.seeds import own_generators
 from ._mapping.steps import EachSample, Function, Rename, TransformError, WholeBatch, apply
-from ._mapping.stream import Finisher, MappedStream
+from ._mapping.stream import Finisher, MappedStream, run_here
 from ._sampler import engine_batches
 from ._stream import Stream
 
 _PROBED_AT_ONCE = 4
 _MOST_PROBED = 1000
+_SAMPLE_MEMORY = 128 << 20
+_FORMS: "weakref.WeakKeyDictionary[Chain, Forms]" = weakref.WeakKeyDictionary()
 
 
 def mapped(chain: Chain, function: Callable[[dict[str, Any]], Any], batched: bool) -> Chain:
@@ -47,7 +52,8 @@ def batch_schema(chain: Chain) -> pa.Schema:
     if not chain.transforms:
         return chain.schema
     plan = plan_for(chain, {"with_ids": True}, "numpy")
-    return schema_of(_first_rows(chain, plan).batch({KEY} & set(plan.stored.names)), plan.stored)
+    rows = _settled(chain, plan, _first_rows(chain, plan), partial(run_here, plan))
+    return schema_of(rows.batch({KEY} & set(plan.stored.names)), plan.stored)
 
 
 def _first_rows(chain: Chain, plan: Plan, faults: tuple[str, ...] = ()) -> Rows:
@@ -63,6 +69,23 @@ def _first_rows(chain: Chain, plan: Plan, faults: tuple[str, ...] = ()) -> Rows:
     if not faults:
         raise TransformError(f"{chain.label} has no samples, so what map makes of them is not known")
     raise TransformError(f"map accepts none of the first samples of {chain.label}: {faults[0]}")
+
+
+def _settled(chain: Chain, plan: Plan, rows: Rows, run: Run) -> Rows:
+    """Marks the columns that are ragged in the dataset, whatever these rows have."""
+    forms = _FORMS.setdefault(chain, Forms(batched=plan.head_length < len(plan.transforms)))
+    return replace(rows, ragged=forms.ragged(rows, _sample(chain, plan, len(rows)), run))
+
+
+def _sample(chain: Chain, plan: Plan, size: int) -> Sample:
+    """The same samples for every seed and rank. A bad one is left for the pass to report."""
+    size = min(max(size, _PROBED_AT_ONCE), 32)
+    options: dict[str, Any] = {"batch_size": size, "accumulate": 1, "world_size": 1, "with_draws": True}
+    if chain.ranged:
+        options |= {"order": {"shuffle": True}, "memory": _SAMPLE_MEMORY}
+    with contextlib.suppress(Error), contextlib.closing(untransformed(chain, {"loader": options}, plan)) as stream:
+        while (delivery := stream.next()).rows:
+            yield plan.begin(delivery.batch, delivery.rows)
 
 
 def plan_for(chain: Chain, options: dict[str, Any], output: Output, collate_fn: Function | None = None) -> Plan:
@@ -83,22 +106,22 @@ def once_through(chain: Chain, options: dict[str, Any], output: Output) -> Itera
     """One rank's batches in stored order, and how many rows of each count: a mix fills up its last."""
     left = chain.info["samples"] if chain.info["samples"] >= 0 else math.inf
     arguments = {"loader": {"accumulate": 1, "world_size": 1, **options}}
-    with contextlib.closing(transformed(chain, arguments, output)) as stream:
+    with contextlib.closing(transformed(chain, arguments, output, by_row=output == "numpy")) as stream:
         while (delivery := stream.next()).rows:
             yield delivery.batch, int(min(left, delivery.rows))
             left -= delivery.rows
 
 
-def finisher(chain: Chain, plan: Plan) -> Finisher:
+def finisher(chain: Chain, plan: Plan, by_row: bool = False) -> Finisher:
     def find_spare(faults: tuple[str, ...]) -> Rows:
         spare = _first_rows(chain, plan, faults).take([0])
         return replace(spare, marks={**spare.marks, PAD: [True]})
 
-    return Finisher(plan, find_spare)
+    return Finisher(plan, find_spare, None if by_row or plan.collate_fn else partial(_settled, chain, plan))
 
 
-def take(chain: Chain, ids: list[int], epoch: int = 0) -> dict[str, Any]:
-    """The samples at these positions as the user sees them, as NumPy columns."""
+def take(chain: Chain, ids: list[int], epoch: int = 0, by_row: bool = False) -> dict[str, Any]:
+    """The samples at these positions as NumPy columns, whose forms do not matter to a caller that goes `by_row`."""
     batch = dict(chain.read(ids, epoch=epoch))
     if not chain.transforms:
         return batch
@@ -106,13 +129,17 @@ def take(chain: Chain, ids: list[int], epoch: int = 0) -> dict[str, Any]:
         return {name: [] for name in batch_schema(chain).names}
     plan = replace(plan_for(chain, {}, "numpy"), skip_errors=(False,))
     plan = replace(plan, shown=(*plan.shown, KEY))
-    rows = plan.begin({ID: ids, **batch}, len(ids))
-    return dict(plan.deliver(apply(plan.transforms, rows), len(ids)))
+    rows = apply(plan.transforms, plan.begin({ID: ids, **batch}, len(ids)))
+    if not by_row:
+        rows = _settled(chain, plan, rows, partial(run_here, plan))
+    return dict(plan.deliver(rows, len(ids)))
 
 
-def transformed(chain: Chain, arguments: dict[str, Any], output: Output, collate_fn: Function | None = None) -> Stream:
+def transformed(
+    chain: Chain, arguments: dict[str, Any], output: Output, collate_fn: Function | None = None, by_row: bool = False
+) -> Stream:
     """Batches as the user sees them."""
     if not chain.transforms and collate_fn is None:
         return engine_batches(chain, arguments, output)
     plan = plan_for(chain, arguments["loader"], output, collate_fn)
-    return MappedStream(untransformed(chain, arguments, plan), plan, finisher(chain, plan))
+    return MappedStream(untransformed(chain, arguments, plan), plan, finisher(chain, plan, by_row))

@@ -1,19 +1,23 @@
-"""Which columns of arrays are lists after `map`. That follows from the dataset, and not from the batch at hand."""
+"""Which columns are lists after `map`. That follows from the dataset, and not from the batch at hand."""
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
 from .._engine import logger
 from .collate import Column, is_tensor
-from .rows import Rows
+from .rows import Rows, join
+from .steps import TransformError
 
-# The functions are tried on this many samples, or on fewer that have so many bytes.
-TRIED_SAMPLES, _TRIED_BYTES = 128, 32 << 20
-# Samples from all over the dataset, before the transforms and after them.
-Trials = Generator[tuple[Rows, Rows], None, None]
+# The functions are tried on the first samples that are seen, and on the longest and shortest of the rest.
+_TRIED_SAMPLES, _SEEN_SAMPLES, _SEEN_BYTES = 64, 4096, 32 << 20
+# Batches from all over the dataset, before the transforms.
+Sample = Generator[Rows, None, None]
+# Runs the transforms.
+Run = Callable[[Rows], Rows]
 
 
 class Forms:
@@ -25,40 +29,67 @@ class Forms:
         self._ragged: frozenset[str] | None = None
         self._warned: set[str] = set()
 
-    def ragged(self, rows: Rows, trials: Trials) -> frozenset[str]:
-        """The columns that are never stacked. The trials run once, when there first is something to stack."""
+    def ragged(self, rows: Rows, sample: Sample, run: Run) -> frozenset[str]:
+        """The columns that are never stacked. The sample is read once, when there first is something to stack."""
         shapes = {name: _shapes(column) for name, column in rows.columns.items()}
         if self._ragged is None:
             if not any(len(each) == 1 for each in shapes.values()):
                 return frozenset(name for name, each in shapes.items() if each)
-            self._ragged = self._learn(trials)
+            with contextlib.closing(sample):
+                self._ragged = self._learn(_trials(sample, run))
         for name in {name for name, each in shapes.items() if len(each) > 1} - self._ragged - self._warned:
             self._warned.add(name)
             logger.warning(
                 "headrace: after map, column %r has arrays of several shapes, which the samples that were tried did "
-                "not show, so this batch has a list where others have one tensor: give them one shape, or use collate_fn",
+                "not show, so this batch has a list where others have one tensor: give them one shape, "
+                "or use collate_fn",
                 name,
             )
         return self._ragged
 
-    def _learn(self, trials: Trials) -> frozenset[str]:
+    def _learn(self, trials: Iterator[Rows]) -> frozenset[str]:
         ragged: set[str] = set()
         seen: dict[str, set[tuple[int, ...]]] = defaultdict(set)
         untouched: frozenset[str] | None = None
-        samples = size = 0
-        with contextlib.closing(trials):
-            for before, after in trials:
-                if not self._across_batches:
-                    seen.clear()
-                for name, column in after.columns.items():
-                    seen[name] |= _shapes(column)
-                ragged |= {name for name, shapes in seen.items() if len(shapes) > 1}
-                if len(after):
-                    untouched = after.ragged if untouched is None else untouched & after.ragged
-                samples, size = samples + len(before), size + max(_size(before.columns), _size(after.columns))
-                if samples >= TRIED_SAMPLES or size >= _TRIED_BYTES:
-                    break
+        for rows in filter(len, trials):
+            if not self._across_batches:
+                seen.clear()
+            for name, column in rows.columns.items():
+                seen[name] |= _shapes(column)
+            ragged |= {name for name, shapes in seen.items() if len(shapes) > 1}
+            untouched = rows.ragged if untouched is None else untouched & rows.ragged
         return frozenset(ragged.union(untouched or ()))
+
+
+def _trials(sample: Sample, run: Run) -> Iterator[Rows]:
+    """A result's shape most often follows an input's length, so a rare one is looked for at the extremes."""
+    extremes: dict[tuple[str, int], tuple[int, Rows]] = {}
+    samples = size = 0
+    for rows in sample:
+        size += _size(rows.columns)
+        if samples < _TRIED_SAMPLES:
+            yield (done := _tried(rows, run))
+            size += _size(done.columns)
+        else:
+            for name, column in rows.columns.items():
+                for sign in (1, -1) if isinstance(column, list) else ():
+                    length, row = max((sign * _length(value), row) for row, value in enumerate(column))
+                    if (name, sign) not in extremes or length > extremes[name, sign][0]:
+                        extremes[name, sign] = length, rows.take([row])
+        if (samples := samples + len(rows)) >= _SEEN_SAMPLES or size >= _SEEN_BYTES:
+            break
+    if extremes:
+        picked = join([row for _, row in extremes.values()][:_TRIED_SAMPLES])
+        picked.slots = list(range(len(picked)))
+        yield _tried(picked, run)
+
+
+def _tried(rows: Rows, run: Run) -> Rows:
+    """A sample that fails is left for the pass to report."""
+    try:
+        return run(rows)
+    except TransformError:
+        return rows.take([])
 
 
 def _shapes(column: Column) -> set[tuple[int, ...]]:
@@ -72,6 +103,12 @@ def _shapes(column: Column) -> set[tuple[int, ...]]:
     return set() if shapes == {()} else shapes
 
 
+def _length(value: Any) -> int:
+    if isinstance(value, list | dict):
+        members = value.values() if isinstance(value, dict) else value
+        return 8 * len(value) if isinstance(next(iter(members), 0), int | float) else sum(map(_length, members))
+    return len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 8 * (value is not None))
+
+
 def _size(columns: Mapping[str, Column]) -> int:
-    values = (value for column in columns.values() for value in (column if isinstance(column, list) else [column]))
-    return sum(len(value) if isinstance(value, str | bytes) else getattr(value, "nbytes", 8) for value in values)
+    return sum(sum(map(_length, c)) if isinstance(c, list) else _length(c) for c in columns.values())

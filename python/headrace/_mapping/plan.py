@@ -2,6 +2,7 @@
 
 from collections.abc import MutableMapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._batches import Output
-from .._columns import torch_tensors
+from .._columns import ENCODING, torch_tensors
 from .._engine import logger
 from .arrow import record_batch
 from .collate import convert, values_of
@@ -53,7 +54,12 @@ class Plan:
         marks = {name: values_of(batch[name]) for name in MARKS if name in batch}
         columns = {name: column for name, column in batch.items() if name not in marks}
         visible = tuple(dict.fromkeys((KEY, *self.shown)))
-        return Rows(columns, marks, list(range(size)), visible, self.skip_errors, number_types(columns))
+        rows = Rows(columns, marks, list(range(size)), visible, self.skip_errors, number_types(columns))
+        return replace(rows, ragged=self._stored_ragged)
+
+    @cached_property
+    def _stored_ragged(self) -> frozenset[str]:
+        return frozenset(field.name for field in self.stored if (field.metadata or {}).get(ENCODING) == b"npy")
 
     def head(self, rows: Rows) -> Rows:
         return apply(self.transforms[: self.head_length], rows)

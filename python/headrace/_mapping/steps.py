@@ -174,7 +174,8 @@ class Rename:
         if len(columns) < len(rows.columns) or columns.keys() & rows.marks.keys():
             raise TransformError(f"renaming {self.names} gives two of the columns {list(rows.columns)} one name")
         dtypes = {self.names.get(name, name): dtype for name, dtype in rows.dtypes.items()}
-        return replace(rows, columns=columns, dtypes=dtypes)
+        ragged = frozenset(self.names.get(name, name) for name in rows.ragged)
+        return replace(rows, columns=columns, dtypes=dtypes, ragged=ragged)
 
 
 @dataclass(frozen=True)

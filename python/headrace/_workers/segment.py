@@ -95,7 +95,7 @@ def write(segment: int, value: Any, pickler: Any = _Pickler) -> int:
     if isinstance(value, Rows):
         value = replace(value, columns=dict(value.columns))
         for name, column in value.columns.items():
-            if (own := _arrays(column)) is not None:
+            if name not in value.ragged and (own := _arrays(column)) is not None:
                 value.columns[name] = _Block(offset, tuple(column[0].shape), own[0].dtype.str, is_tensor(column[0]))
                 arrays += own
                 offset += own[0].nbytes * len(own)

@@ -74,14 +74,15 @@ class WorkerStream:
         began, starved = time.perf_counter(), line.starved_seconds()
         try:
             job = line.take()
+            assert job.delivery is not None
+            if job.result is not None:
+                is_empty = isinstance(job.result, Rows) and not len(job.result)
+                with own_generators() if is_empty else contextlib.nullcontext():
+                    finisher.fill(job.delivery, job.result, line.run_aside)
         except (KeyboardInterrupt, WorkerDied):
             self.close()
             self._pool.close()  # a function may be stuck, and the next pass starts new workers
             raise
-        assert job.delivery is not None
-        if job.result is not None:
-            with own_generators() if isinstance(job.result, Rows) and not len(job.result) else contextlib.nullcontext():
-                finisher.fill(job.delivery, job.result)
         finisher.seconds += job.seconds
         finisher.waited += max(0, time.perf_counter() - began - (line.starved_seconds() - starved))
         delivery = finisher.counted(job.delivery)
@@ -129,6 +130,16 @@ class _Line:
         if job.error is not None:
             raise job.error
         return job
+
+    def run_aside(self, rows: Rows) -> Rows:
+        """Transforms rows that are no part of the pass."""
+        self._arrived.put(job := _Job(Delivery(rows.batch(rows.marks), len(rows), {}, {})))
+        self._ring()
+        with self._changed:
+            self._changed.wait_for(lambda: self._broken or self._closed or job.done)
+        if not isinstance(job.result, Rows):
+            raise job.error or self._broken or Error("this iteration has been closed")
+        return job.result
 
     def close(self, owner: int) -> None:
         if os.getpid() != owner:
