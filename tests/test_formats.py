@@ -249,7 +249,8 @@ def test_a_stray_table_is_not_the_dataset(tmp_path, extension):
     WRITERS[extension](tmp_path / f"labels.{extension}", 1)
     for i in range(3):
         (tmp_path / f"{i}.jpg").write_bytes(b"\xff\xd8" * 4000)
-    assert hr.open(tmp_path).format == "files"
+    with pytest.raises(hr.Error, match=f"holds media.*labels.{extension}, which may annotate"):
+        hr.open(tmp_path)
 
 
 @pytest.mark.parametrize("extension", [*WRITERS, "zip", "tfrecord", "rec", "bin", "jpg"])

@@ -24,7 +24,7 @@ def files(folder, names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(name.encode())
-    return hr.open(folder, "files", format_options={"sample": "file"})
+    return hr.open(folder, "files")
 
 
 def test_every_kind_of_table(ds, tmp_path, s3):

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -38,6 +39,7 @@ func packCommand() *cobra.Command {
 			if err := o.Settle(); err != nil {
 				return err
 			}
+			source.EachFile = slices.ContainsFunc([]string{"sample", "labels", "include", "exclude"}, command.Flags().Changed)
 			d, err := source.open(command.Context(), args[:len(args)-1])
 			if err != nil {
 				return err

@@ -46,6 +46,8 @@ type Options struct {
 	Progress func(done, total int64) `json:"-"`
 	// Damaged, if set, hears in Notify's place of each shard whose rest SkipErrors leaves out.
 	Damaged func(damage error) `json:"-"`
+	// EachFile is as in format.Options, for a caller that groups or labels the files itself.
+	EachFile bool `json:"-"`
 	// Others are further locations that StorageOptions serve, as in source.Access.
 	Others []string `json:"-"`
 
@@ -122,7 +124,7 @@ func (d *Dataset) openReader(ctx context.Context, listing *source.Listing, optio
 	if err := checkArchives(listing, strings.ToLower(options.Format)); err != nil {
 		return nil, err
 	}
-	reading := format.Options{Name: options.Name, Split: options.Split, Settings: options.FormatOptions}
+	reading := format.Options{Name: options.Name, Split: options.Split, Settings: options.FormatOptions, EachFile: options.EachFile}
 	opened, err := registry.Open(ctx, listing, options.Format, reading)
 	if err != nil {
 		return nil, err

@@ -77,6 +77,9 @@ func (d *Dataset) unify(reader format.Reader, shards []*format.Shard, layouts []
 			return fmt.Errorf("%s does not fit the shards from %s on: %w", shards[i].URL(), shards[first].URL(), err)
 		}
 	}
+	if extender, ok := format.As[format.Extender](reader); ok {
+		d.Schema = extender.Extend(d.Schema)
+	}
 	return nil
 }
 

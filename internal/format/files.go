@@ -36,8 +36,18 @@ func Pick(listing *source.Listing, extensions ...string) []*store.Object {
 
 // IsDescription reports whether a file among others tells of the data, or made it: a note, a script, a manifest.
 func IsDescription(listing *source.Listing, object *store.Object) bool {
-	return HasExtension(object.Name, scriptExtensions...) ||
+	return IsScript(object.Name) ||
 		listing.Folder && slices.Contains(descriptionNames, strings.ToLower(path.Base(object.Name)))
+}
+
+// IsScript reports whether a file is named as a program, its settings, its log or its manual.
+func IsScript(name string) bool { return HasExtension(name, scriptExtensions...) }
+
+// CompanionStem is the same for a shard and the files that are named after it, such as 00000.parquet and 00000_stats.json.
+func CompanionStem(name string) string {
+	folder, base := path.Split(name)
+	base, _, _ = strings.Cut(base, ".")
+	return folder + strings.TrimSuffix(base, "_stats")
 }
 
 // IsFolderMarker reports whether the object is a bucket's stand-in for a folder.
@@ -46,22 +56,21 @@ func IsFolderMarker(o *store.Object) bool {
 }
 
 // Outweighed reports whether a format's files are strays, such as a table of labels among images: the other data has more
-// bytes, in no fewer files. Files that are named after a shard, such as 00000.parquet and 00000_stats.json, describe it.
+// bytes, in no fewer files. Files that are named after a shard describe it,
+// as a table describes the folder of media that it is named after.
 func Outweighed(listing *source.Listing, shards []*store.Object) bool {
 	data := Data(listing)
 	if len(shards) == len(data) {
 		return false
 	}
-	stem := func(name string) string {
-		folder, base := path.Split(name)
-		base, _, _ = strings.Cut(base, ".")
-		return folder + strings.TrimSuffix(base, "_stats")
-	}
 	stems := make(map[string]bool, len(shards))
 	for _, shard := range shards {
-		stems[stem(shard.Name)] = true
+		stems[CompanionStem(shard.Name)] = true
 	}
-	others := slices.DeleteFunc(data, func(o *store.Object) bool { return stems[stem(o.Name)] || IsDescription(listing, o) })
+	if slices.ContainsFunc(data, func(o *store.Object) bool { return stems[path.Dir(o.Name)] && MediaKind(o.Name) != "" }) {
+		return true
+	}
+	others := slices.DeleteFunc(data, func(o *store.Object) bool { return stems[CompanionStem(o.Name)] || IsDescription(listing, o) })
 	if len(others) == 1 && HasExtension(others[0].Name, ".txt", ".json", ".csv", ".html", ".pdf") { // a note, or a list of labels
 		return false
 	}

@@ -31,6 +31,8 @@ type Options struct {
 	Name, Split string
 	// Settings are the format's own, such as a delimiter. Lists are separated by commas.
 	Settings map[string]string
+	// EachFile makes a sample of each loose or zipped file, unless Settings say otherwise.
+	EachFile bool
 }
 
 // Reader reads one dataset. It also implements Ranger, Streamer or both, and is safe for concurrent use.
@@ -180,6 +182,12 @@ type Stream interface {
 // Unifier is a Reader with its own rule for a column whose type differs between shards. See table.Widen.
 type Unifier interface {
 	Unify(a, b arrow.Field) (arrow.Field, error)
+}
+
+// Extender is a Reader that also gives columns which no shard stores.
+type Extender interface {
+	// Extend is called with the shards' unified schema, before any read.
+	Extend(stored *arrow.Schema) *arrow.Schema
 }
 
 // Splitter is a Reader that has applied Options.Name and Options.Split. For any other, they are refused.

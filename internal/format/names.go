@@ -13,8 +13,10 @@ var (
 		"md5sums", "sha1sums", "sha256sums", "sha512sums", "checksums", "checksums.txt", "md5sums.txt", "sha256sums.txt"}
 	clutterStems      = []string{"readme", "license", "licence", "notice", "citation"}
 	clutterExtensions = []string{".crc", ".md5", ".sha1", ".sha256", ".sha512", ".dvc"}
-	descriptionNames  = []string{"dataset_info.json", "dataset_infos.json", "dataset-metadata.json", "datapackage.json",
-		"metadata.json", "meta.json", "manifest.json", "stats.json", "config.json", "schema.json", "croissant.json"}
+	// catalogueNames describe a dataset as a whole. The other descriptionNames may also tell of each sample.
+	catalogueNames = []string{"dataset_info.json", "dataset_infos.json", "dataset-metadata.json", "datapackage.json",
+		"stats.json", "config.json", "schema.json", "croissant.json"}
+	descriptionNames = append([]string{"metadata.json", "meta.json", "manifest.json"}, catalogueNames...)
 	scriptExtensions = []string{".md", ".py", ".ipynb", ".sh", ".yaml", ".yml", ".toml", ".log", ".names"}
 	notesExtensions  = []string{"", ".md", ".txt", ".rst", ".html", ".pdf", ".cff"}
 )

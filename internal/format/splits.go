@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -54,6 +55,33 @@ func soleSplitWord(part string) (found string) {
 	return found
 }
 
+// OtherSplits returns what the other splits would be called beside a name with a split's word: val2017 for train2017.
+func OtherSplits(name string) (others []string) {
+	own := SplitWord(name)
+	if own == "" {
+		return nil
+	}
+	for _, word := range slices.Sorted(maps.Keys(usualSplits)) {
+		other := letters.ReplaceAllStringFunc(name, func(found string) string {
+			switch {
+			case !strings.EqualFold(found, own):
+				return found
+			case found == own:
+				return word
+			case found == strings.ToUpper(own):
+				return strings.ToUpper(word)
+			}
+			return strings.ToUpper(word[:1]) + word[1:]
+		})
+		if word != own {
+			others = append(others, other)
+		}
+	}
+	return others
+}
+
+var letters = regexp.MustCompile(`\pL+`)
+
 // FindSplit returns the position of the name that the user means, or -1. A split also answers to its usual name,
 // and validation to any of its words.
 func FindSplit(asked string, names []string) int {
@@ -71,7 +99,7 @@ func FindSplit(asked string, names []string) int {
 	return first
 }
 
-// ChooseSplits returns the positions of the splits that the user asked for: one, several joined by "+", or all.
+// ChooseSplits returns the positions of the splits that the user asked for: one, a pattern, several joined by "+", or all.
 func ChooseSplits(asked string, names []string) (chosen []int, err error) {
 	if exact := slices.Index(names, asked); exact >= 0 {
 		return []int{exact}, nil
@@ -90,48 +118,66 @@ func ChooseSplits(asked string, names []string) (chosen []int, err error) {
 		return nil, fmt.Errorf("the split %q is a slice: open the whole split", asked)
 	}
 	for name := range strings.SplitSeq(asked, "+") {
-		i := FindSplit(strings.TrimSpace(name), names)
-		if i < 0 {
-			return nil, fmt.Errorf("there is no split %q: the splits are %s", name, Listed(names))
+		found := matchSplits(strings.TrimSpace(name), names)
+		if len(found) == 0 {
+			return nil, errNoSplit(strings.TrimSpace(name), names)
 		}
-		if !slices.Contains(chosen, i) {
-			chosen = append(chosen, i)
+		for _, i := range found {
+			if !slices.Contains(chosen, i) {
+				chosen = append(chosen, i)
+			}
 		}
 	}
 	return chosen, nil
 }
 
-// ChooseFiles keeps those of a format's files whose names have the word of the split that was asked for. Only files that
-// the user named may mix splits unasked. It refuses Options.Name, and a file beside its compressed copy.
-func ChooseFiles(listing *source.Listing, files []*store.Object, options Options) ([]*store.Object, error) {
-	if options.Name != "" {
-		return nil, fmt.Errorf("%s has no configurations: leave out name=", listing.Label)
+func matchSplits(asked string, names []string) (found []int) {
+	if i := FindSplit(asked, names); i >= 0 {
+		return []int{i}
 	}
-	if options.Split != AllSplits && (options.Split != "" || listing.Folder) {
-		var err error
-		if files, err = filesOfSplit(files, options.Split); err != nil {
-			return nil, fmt.Errorf("%s: %w", listing.Label, err)
+	for i, name := range names {
+		if matches, _ := path.Match(asked, name); matches { // a bad pattern matches nothing
+			found = append(found, i)
 		}
 	}
-	return files, refuseCopies(listing, files)
+	return found
 }
 
-func filesOfSplit(files []*store.Object, asked string) (kept []*store.Object, err error) {
-	byWord := map[string][]*store.Object{}
-	for _, file := range files {
-		if word := SplitWord(file.Name); word != "" {
-			byWord[word] = append(byWord[word], file)
-		}
+func errNoSplit(asked string, names []string) error {
+	near := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return UsualSplit(asked) == "" || UsualSplit(SplitWord(name)) != UsualSplit(asked)
+	})
+	if len(near) < 2 {
+		return fmt.Errorf("there is no split %q: the splits are %s", asked, Listed(names))
 	}
-	words := slices.Sorted(maps.Keys(byWord))
-	chosen, err := ChooseSplits(asked, words)
-	if asked == "" {
-		return files, err
+	const mostJoined = 4
+	together := strings.Join(near, "+")
+	if len(near) > mostJoined {
+		together = "*" + SplitWord(near[0]) + "*"
 	}
-	for _, i := range chosen {
-		kept = append(kept, byWord[words[i]]...)
+	return fmt.Errorf("several splits could be %q: the splits are %s. Choose one, such as split=%q, or mix them with split=%q",
+		asked, Listed(names), near[0], together)
+}
+
+// ChooseFiles keeps those of a format's files whose names put them in the split that was asked for. Only files that
+// the user named may mix splits unasked. It refuses a file beside its compressed copy.
+func ChooseFiles(listing *source.Listing, files []*store.Object, options Options) ([]*store.Object, error) {
+	if options.Name == "" && (options.Split == AllSplits || options.Split == "" && !listing.Folder) {
+		return files, refuseCopies(listing, files)
 	}
-	return kept, err
+	found, err := FindSplits(files, "", options)
+	if err == nil && found.Splits == nil && options.Split != "" && options.Split != AllSplits {
+		_, err = ChooseSplits(options.Split, nil)
+	}
+	if files = found.Files; err == nil && found.Splits != nil {
+		var chosen []*Split
+		chosen, err = Choose(found.Splits, options.Split)
+		files = Merge(chosen).Files
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", listing.Label, err)
+	}
+	return files, refuseCopies(listing, files)
 }
 
 func refuseCopies(listing *source.Listing, files []*store.Object) error {

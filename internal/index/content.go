@@ -23,6 +23,9 @@ func (x *Index) Folder() *source.Folder { return x.folder }
 func (x *Index) ContentKey() string {
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q\n", x.variant)
+	if _, extended := format.As[format.Extender](x.reader); extended {
+		fmt.Fprintln(hash, "extended")
+	}
 	for _, shard := range x.reader.Shards() {
 		fmt.Fprintln(hash, shard.Layout.Count)
 		for _, object := range shard.Objects() {

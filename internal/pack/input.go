@@ -39,6 +39,9 @@ type input struct {
 func newInput(ctx context.Context, d *dataset.Dataset, o Options) (*input, error) {
 	in := &input{Dataset: d.Derive("")}
 	in.ShowKey = true
+	if o.Sample == "stem" && (d.Format == "files" || d.Format == "zip") && !d.Root().Schema.HasField(dataColumn) {
+		o.Sample = "file" // the files were grouped on opening
+	}
 	if len(o.Include)+len(o.Exclude) == 0 && o.Sample == "file" && o.Labels == "" {
 		return in, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/dataset"
+	"headrace/internal/format"
 	"headrace/internal/table"
 )
 
@@ -178,7 +179,7 @@ func (l *labels) find(key string, match int) (id string, found bool) {
 }
 
 func (l *labels) lookUp(name string) (string, bool) {
-	stem, _ := cutExtension(name)
+	stem, _ := format.CutExtension(name)
 	for _, id := range [...]string{name, stem} {
 		if number, err := strconv.ParseUint(id, 10, 63); l.numeric && err == nil {
 			id = strconv.FormatUint(number, 10)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
@@ -40,25 +41,52 @@ func mayBeTokens(data []*store.Object) bool {
 		(len(data) == 1 || format.TotalSize(data)/int64(len(data)) > large)
 }
 
-func open(_ context.Context, listing *source.Listing, options format.Options) (format.Reader, error) {
+func open(ctx context.Context, listing *source.Listing, options format.Options) (format.Reader, error) {
 	objects := slices.DeleteFunc(slices.Clone(format.Data(listing)), format.IsFolderMarker)
-	names := namesOf(objects)
+	names := NamesOf(objects)
 	rule, err := NewRule(names, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", listing.Label, err)
+	}
+	if err := rule.Refusal(listing.Label, RootOf(listing), listing.Folder); err != nil {
+		return nil, err
+	}
+	if listing.Home != nil && rule.MayHaveClasses() {
+		if err := rule.shareWithSiblings(ctx, listing.Home.Folder); err != nil {
+			return nil, err
+		}
 	}
 	plan := rule.Plan(names)
 	if plan.Count() == 0 {
 		return nil, fmt.Errorf("%s holds no data files: check the path", listing.Label)
 	}
 	reader := newReader(objects, plan)
-	if rule.split != "" {
-		return splitReader{reader, format.SplitName(rule.split)}, nil
-	}
+	reader.SplitName = format.SplitName(options.Split)
 	return reader, nil
 }
 
-func namesOf(objects []*store.Object) []string {
+// RootOf returns what goes before an object's name to open it.
+func RootOf(listing *source.Listing) string {
+	first := listing.Objects[0]
+	return strings.TrimSuffix(first.URL(), first.Name)
+}
+
+// WithClassesOf returns the same samples, with their classes numbered among those of the dataset's other splits.
+func (r *Reader) WithClassesOf(splits []*format.Split) *Reader {
+	rule := r.plan.rule
+	if !rule.MayHaveClasses() {
+		return r
+	}
+	others := make([][]string, len(splits))
+	for i, s := range splits {
+		others[i] = rule.ClassesIn(NamesOf(s.Files))
+	}
+	rule.Share(others, true)
+	return newReader(r.objects, rule.Plan(r.plan.names))
+}
+
+// NamesOf returns the objects' names.
+func NamesOf(objects []*store.Object) []string {
 	names := make([]string, len(objects))
 	for i, object := range objects {
 		names[i] = object.Name
@@ -68,6 +96,7 @@ func namesOf(objects []*store.Object) []string {
 
 // Reader reads files as one virtual shard. It is a format.Ranger and a format.Locator.
 type Reader struct {
+	format.SplitName
 	objects []*store.Object
 	plan    *Plan
 	shards  []*format.Shard
@@ -76,16 +105,11 @@ type Reader struct {
 	extraColumns map[string]int
 }
 
-type splitReader struct {
-	*Reader
-	format.SplitName
-}
-
 // NewReader makes a sample of each of one or more objects, in their order. The columns are table.Key, content (a
 // blob field, for the file's bytes) and those of extra, which has a row for each object, or is nil like its schema.
 // A caller whose extra columns come from a file appends that to the shard's Parts.
 func NewReader(objects []*store.Object, content arrow.Field, extraSchema *arrow.Schema, extra *table.Chunk) *Reader {
-	plan := new(Rule).Plan(namesOf(objects))
+	plan := new(Rule).Plan(NamesOf(objects))
 	fields := []arrow.Field{plan.Schema.Field(0), content}
 	if extra != nil {
 		fields = append(fields, extraSchema.Fields()...)
@@ -133,16 +157,9 @@ func (r *Reader) Locate(_ context.Context, _ *format.Shard, from, to int64) ([]i
 
 // Read implements format.Ranger.
 func (r *Reader) Read(ctx context.Context, span format.Span) (*table.Chunk, error) {
-	var contents []Content
-	if files := r.plan.FilesOf(span.First, span.First+int64(span.Len())); r.plan.TakesPlace(span.Schema, true) {
-		for i, file := range files {
-			contents = append(contents, Content{Data: format.Place{Part: r.plan.before(span.First) + i, Length: r.objects[file].Size}.Value()})
-		}
-	} else if r.plan.NeedsContent(span.Schema) {
-		var err error
-		if contents, err = r.fetch(ctx, files, span.Buffer); err != nil {
-			return nil, err
-		}
+	contents, err := r.fetch(ctx, span)
+	if err != nil {
+		return nil, err
 	}
 	chunk := r.plan.Build(span.Schema, span.First, span.Len(), contents)
 	if r.extra == nil {
@@ -164,12 +181,19 @@ func (r *Reader) Read(ctx context.Context, span format.Span) (*table.Chunk, erro
 	return chunk, nil
 }
 
-func (r *Reader) fetch(ctx context.Context, files []int, buffer []byte) ([]Content, error) {
+func (r *Reader) fetch(ctx context.Context, span format.Span) ([]Content, error) {
+	files, needs, buffer := r.plan.FilesOf(span.First, span.First+int64(span.Len())), r.plan.Needs(span.Schema), span.Buffer
 	contents := make([]Content, len(files))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelFiles)
 	for i, file := range files {
 		object, content := r.objects[file], &contents[i]
+		if need := needs(file); !need.Wanted {
+			continue
+		} else if need.PlainPlace {
+			content.Data = format.Place{Part: r.plan.before(span.First) + i, Length: object.Size}.Value()
+			continue
+		}
 		content.Data, buffer = buffer[:object.Size:object.Size], buffer[object.Size:]
 		group.Go(func() error {
 			if err := object.ReadAt(ctx, content.Data, 0); err != nil {

@@ -116,7 +116,7 @@ func TestRefusals(t *testing.T) {
 	}{
 		{splits, format.Options{}, "train, val are splits: choose one with split="},
 		{splits, format.Options{Split: "test"}, "the folders are train, val"},
-		{splits, format.Options{Settings: map[string]string{"sample": "x"}}, "file or folder"},
+		{splits, format.Options{Settings: map[string]string{"sample": "x"}}, "file, stem or folder"},
 		{named("README.md"), format.Options{}, "no data files"},
 		{pointer, format.Options{}, "a.jpg at byte 0: this is a Git LFS pointer"},
 	} {

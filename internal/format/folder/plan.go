@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 
 	"headrace/internal/format"
 	"headrace/internal/table"
@@ -32,6 +31,8 @@ type Plan struct {
 	starts []int
 	// content is the column that holds the files' bytes.
 	content string
+	// columns has, where stems group the files, the column of each name.
+	columns []string
 	labels  atomic.Pointer[labels]
 }
 
@@ -51,32 +52,36 @@ func (r *Rule) Plan(names []string) *Plan {
 	}
 	fields := []arrow.Field{table.Field(table.Key, arrow.BinaryTypes.LargeString), table.Field(dataColumn, arrow.BinaryTypes.LargeBinary)}
 	if r.byFolder {
-		p.groupByFolder()
+		p.group(func(file int) string { return path.Dir(names[file]) })
 		fields[1].Type = arrow.ListOf(arrow.BinaryTypes.LargeBinary)
 		fields = append(fields, table.Field(namesColumn, arrow.ListOf(arrow.BinaryTypes.LargeString)))
 	}
-	if r.classes != nil {
+	if r.stems != nil {
+		fields = append(fields[:1], p.groupByStem()...)
+	}
+	if r.names != nil && !slices.Contains(p.columns, labelColumn) {
 		seen := map[string]bool{}
 		for sample := range p.Count() {
-			if class, ok := r.classOf(p.key(sample)); ok {
+			if class, ok := r.classOf(p.Key(sample)); ok {
 				seen[class] = true
 			}
 		}
-		fields = append(fields, table.LabelField(labelColumn, union(r.classes, slices.Collect(maps.Keys(seen)))))
+		fields = append(fields, table.LabelField(labelColumn, union(r.names, slices.Collect(maps.Keys(seen)))))
 	}
 	p.Schema = arrow.NewSchema(fields, nil)
 	return p
 }
 
-func (p *Plan) groupByFolder() {
+// group brings together the files that have one key.
+func (p *Plan) group(keyOf func(file int) string) {
 	var groups [][]int
 	positions := map[string]int{}
 	for _, file := range p.Files {
-		folder, _ := path.Split(p.names[file])
-		if _, seen := positions[folder]; !seen {
-			positions[folder], groups = len(groups), append(groups, nil)
+		key := keyOf(file)
+		if _, seen := positions[key]; !seen {
+			positions[key], groups = len(groups), append(groups, nil)
 		}
-		groups[positions[folder]] = append(groups[positions[folder]], file)
+		groups[positions[key]] = append(groups[positions[key]], file)
 	}
 	p.Files, p.starts = p.Files[:0], []int{0}
 	for _, group := range groups {
@@ -84,6 +89,25 @@ func (p *Plan) groupByFolder() {
 		p.Files = append(p.Files, group...)
 		p.starts = append(p.starts, len(p.Files))
 	}
+}
+
+// groupByStem returns the fields of the files.
+func (p *Plan) groupByStem() (fields []arrow.Field) {
+	p.columns, p.content = make([]string, len(p.names)), ""
+	columns := map[slot]string{}
+	p.group(func(file int) string {
+		key, at := p.rule.stems.place(p.names[file])
+		if _, known := columns[at]; !known {
+			columns[at] = p.rule.stems.column(at)
+			if !slices.ContainsFunc(fields, func(field arrow.Field) bool { return field.Name == columns[at] }) {
+				fields = append(fields, fieldOf(columns[at], at.extension))
+			}
+		}
+		p.columns[file] = columns[at]
+		return key
+	})
+	slices.SortFunc(fields, func(a, b arrow.Field) int { return strings.Compare(a.Name, b.Name) })
+	return fields
 }
 
 // Count is the number of samples.
@@ -102,105 +126,40 @@ func (p *Plan) FilesOf(from, to int64) []int {
 	return p.Files[p.starts[from]:p.starts[to]]
 }
 
-func (p *Plan) key(sample int64) string {
+// Key names a sample.
+func (p *Plan) Key(sample int64) string {
 	name := p.names[p.FilesOf(sample, sample+1)[0]]
 	if p.starts == nil {
 		return name
+	} else if p.columns != nil {
+		key, _ := p.rule.stems.place(name)
+		return key
 	}
 	return path.Dir(name)
 }
 
-// NeedsContent reports whether the files must be read to fill the schema.
-func (p *Plan) NeedsContent(schema *arrow.Schema) bool { return schema.HasField(p.content) }
+// Need is what a schema takes of a file.
+type Need struct {
+	// Wanted means that its column is there. PlainPlace and AnyPlace are format.TakesPlace for that column.
+	Wanted, PlainPlace, AnyPlace bool
+}
 
-// TakesPlace is format.TakesPlace for the column of the files' bytes.
-func (p *Plan) TakesPlace(schema *arrow.Schema, plain bool) bool {
-	fields, _ := schema.FieldsByName(p.content)
-	return len(fields) > 0 && format.TakesPlace(fields[0], plain)
+// Needs returns what the schema takes of each file, by its position among the names.
+func (p *Plan) Needs(schema *arrow.Schema) func(file int) Need {
+	needs := make(map[string]Need, schema.NumFields())
+	for i := range schema.NumFields() {
+		field := schema.Field(i)
+		needs[field.Name] = Need{true, format.TakesPlace(field, true), format.TakesPlace(field, false)}
+	}
+	if p.columns == nil {
+		need := needs[p.content]
+		return func(int) Need { return need }
+	}
+	return func(file int) Need { return needs[p.columns[file]] }
 }
 
 // before counts the files of the samples before this one.
 func (p *Plan) before(sample int64) int { return len(p.FilesOf(0, sample)) }
-
-// Content is a file's bytes, or what is wrong with them.
-type Content struct {
-	Data  []byte
-	Fault error
-}
-
-// CheckContent refuses a file that only stands in for its data.
-func CheckContent(data []byte) error {
-	if len(data) < 1024 && format.IsPointer(data) {
-		return format.ErrPointer
-	}
-	return nil
-}
-
-// Build makes n samples from first. Contents matches their FilesOf, if the schema NeedsContent.
-func (p *Plan) Build(schema *arrow.Schema, first int64, n int, contents []Content) *table.Chunk {
-	positions := table.Positions(schema)
-	column := func(name string, exists bool) int {
-		if i, ok := positions[name]; ok && exists {
-			return i
-		}
-		return -1
-	}
-	key, content := column(table.Key, true), column(p.content, true)
-	names, label := column(namesColumn, p.starts != nil), column(labelColumn, p.rule.classes != nil)
-	var classes []string
-	if label >= 0 {
-		classes = p.classes(schema.Field(label))
-	}
-	return table.Build(schema, n, func(row int, out *table.Rows) error {
-		sample := first + int64(row)
-		files := p.FilesOf(sample, sample+1)
-		if key >= 0 {
-			appendText(out.Builder(key), p.key(sample))
-		}
-		if class, ok := p.rule.classOf(p.key(sample)); ok && label >= 0 {
-			if i, found := slices.BinarySearch(classes, class); found {
-				out.Builder(label).(*array.Int64Builder).Append(int64(i))
-			}
-		}
-		if names >= 0 {
-			list := out.Builder(names).(*array.ListBuilder)
-			list.Append(true)
-			for _, file := range files {
-				appendText(list.ValueBuilder(), path.Base(p.names[file]))
-			}
-		}
-		if content < 0 {
-			return nil
-		}
-		return p.appendContents(out, content, contents[len(p.FilesOf(first, sample)):][:len(files)])
-	})
-}
-
-func (p *Plan) appendContents(out *table.Rows, column int, contents []Content) error {
-	size := 0
-	for _, content := range contents {
-		if content.Fault != nil {
-			return content.Fault
-		}
-		size += len(content.Data)
-	}
-	if p.starts == nil {
-		out.Blob(column, contents[0].Data)
-		return nil
-	}
-	list := out.Builder(column).(*array.ListBuilder)
-	list.Append(true)
-	values := list.ValueBuilder().(*array.BinaryBuilder)
-	values.ReserveData(size)
-	for _, content := range contents {
-		values.Append(content.Data)
-	}
-	return nil
-}
-
-func appendText(builder array.Builder, text string) {
-	builder.(*array.LargeStringBuilder).Append(strings.ToValidUTF8(text, "\ufffd"))
-}
 
 // classes are the dataset's, which may be more than this plan has seen.
 func (p *Plan) classes(field arrow.Field) []string {
@@ -215,7 +174,7 @@ func (p *Plan) classes(field arrow.Field) []string {
 
 // Unify joins the classes of two plans of one Rule.
 func Unify(a, b arrow.Field) (arrow.Field, error) {
-	if a.Name != labelColumn {
+	if table.Classes(a) == nil || table.Classes(b) == nil {
 		return table.Widen(a, b)
 	}
 	return table.LabelField(labelColumn, union(table.Classes(a), table.Classes(b))), nil

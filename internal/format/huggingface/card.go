@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"headrace/internal/format"
 	"headrace/internal/source"
 )
 
@@ -99,7 +100,7 @@ func (c *card) choose(name string) (*config, error) {
 	}
 	preferred := slices.IndexFunc(c.Configs, func(c config) bool { return c.Default })
 	if preferred < 0 {
-		preferred = slices.Index(names, defaultConfig)
+		preferred = slices.Index(names, format.DefaultConfig)
 	}
 	i, err := chooseConfig(names, name, preferred)
 	if err != nil {
@@ -111,7 +112,7 @@ func (c *card) choose(name string) (*config, error) {
 // features returns a configuration's, from the card or else from the files beside it.
 func (c *card) features(ctx context.Context, listing *source.Listing, config string) (features, error) {
 	for _, info := range c.infos {
-		if cmp.Or(info.Config, defaultConfig) == cmp.Or(config, defaultConfig) || len(c.infos) == 1 && len(c.Configs) <= 1 {
+		if cmp.Or(info.Config, format.DefaultConfig) == cmp.Or(config, format.DefaultConfig) || len(c.infos) == 1 && len(c.Configs) <= 1 {
 			return featuresOf(info.Features), nil
 		}
 	}

@@ -14,8 +14,6 @@ import (
 	"headrace/internal/store"
 )
 
-const defaultConfig = "default"
-
 // config is an entry of a card's configs.
 type config struct {
 	Name     string           `yaml:"config_name"`
@@ -82,23 +80,24 @@ func (c *config) apply(l *layout, files []*store.Object) (err error) {
 	}
 	if len(c.Files) == 0 {
 		files = slices.DeleteFunc(slices.Clone(files), func(o *store.Object) bool { return !strings.HasPrefix(o.Name, root) })
-		if l.splits = discover(files, root); l.splits == nil {
-			l.splits = []*split{{name: format.Train, files: files, globs: []string{root + "**"}}}
+		found := format.Discover(files, root)
+		if l.splits, l.outside = found.Splits, found.Outside; l.splits == nil {
+			l.splits, l.globs = []*format.Split{{Name: format.Train, Files: files}}, map[string][]string{format.Train: {root + "**"}}
 		}
 		return nil
 	}
+	l.globs = map[string][]string{}
 	for _, entry := range c.Files {
 		name := cmp.Or(entry.Split, format.Train)
-		i := slices.IndexFunc(l.splits, func(s *split) bool { return s.name == name })
-		if i < 0 {
-			i, l.splits = len(l.splits), append(l.splits, &split{name: name})
+		if !slices.ContainsFunc(l.splits, func(s *format.Split) bool { return s.Name == name }) {
+			l.splits = append(l.splits, &format.Split{Name: name})
 		}
 		for _, glob := range entry.Globs {
-			l.splits[i].globs = append(l.splits[i].globs, path.Join(root, glob))
+			l.globs[name] = append(l.globs[name], path.Join(root, glob))
 		}
 	}
 	for _, s := range l.splits {
-		s.files = match(files, s.globs)
+		s.Files = match(files, l.globs[s.Name])
 	}
 	return nil
 }

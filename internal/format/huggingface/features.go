@@ -74,7 +74,7 @@ func infoFeatures(ctx context.Context, listing *source.Listing, config string) (
 		var all map[string]info
 		err = readJSON(ctx, object, &all)
 		for name, each := range all {
-			if name == cmp.Or(config, defaultConfig) || len(all) == 1 && config == "" {
+			if name == cmp.Or(config, format.DefaultConfig) || len(all) == 1 && config == "" {
 				one = each
 			}
 		}

@@ -37,15 +37,18 @@ func detect(ctx context.Context, listing *source.Listing) (bool, error) {
 	if len(savedFolders(listing)) > 0 {
 		return true, nil
 	}
+	files := dataFiles(listing)
+	if err := refuseScript(ctx, listing, files); err != nil {
+		return false, err
+	}
 	card, err := readCard(ctx, listing)
 	if err != nil || len(card.Configs) > 0 {
 		return err == nil, err
 	}
-	files := dataFiles(listing)
 	if len(files) == 0 {
 		return false, nil
 	}
-	if discover(files, "") != nil {
+	if found, _ := format.FindSplits(files, "", format.Options{}); found.Splits != nil { // Open has the user's choices
 		return true, nil
 	}
 	if features, err := card.features(ctx, listing, ""); err != nil || len(features) > 0 {
@@ -57,8 +60,13 @@ func detect(ctx context.Context, listing *source.Listing) (bool, error) {
 
 // layout is one configuration.
 type layout struct {
-	listing  *source.Listing
-	splits   []*split
+	listing *source.Listing
+	splits  []*format.Split
+	// globs are what a card says each split's files are.
+	globs map[string][]string
+	// outside are the files that lie in no split, and unsplit means that the paths tell none.
+	outside  []*store.Object
+	unsplit  bool
 	features features
 	// innerName is a name= that the layout has no use for. It may be a key of Megatron's pairs.
 	innerName string
@@ -86,18 +94,12 @@ func findLayout(ctx context.Context, listing *source.Listing, options format.Opt
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", listing.Label, err)
 		}
-	case name != "" && name != defaultConfig && !hasFiles(files, ".idx"):
-		return nil, fmt.Errorf("%s has no configurations: leave out name=", listing.Label)
 	case len(files) == 0:
 		return nil, fmt.Errorf("%s holds no data files: check the path", listing.Label)
-	case listing.Folder || options.Split != "":
-		l.splits = discover(files, "")
-	}
-	if len(card.Configs) == 0 && name != defaultConfig {
-		l.innerName = name
-	}
-	if l.splits == nil {
-		l.splits = []*split{{name: format.Train, files: files, whole: listing.Folder}}
+	default:
+		if err := l.discover(files, options); err != nil {
+			return nil, fmt.Errorf("%s: %w", listing.Label, err)
+		}
 	}
 	if l.features == nil {
 		l.features, err = card.features(ctx, listing, name)
@@ -114,10 +116,18 @@ func openLayout(ctx context.Context, open opener, listing *source.Listing, optio
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", listing.Label, err)
 	}
-	all := merge(chosen)
-	inner, err := l.openMedia(ctx, open, all, options.Settings)
+	all := format.Merge(chosen)
+	inner, err := l.openDescribedMedia(ctx, open, all, options.Settings)
+	if inner == nil && err == nil && options.Settings["sample"] == "" {
+		if !options.EachFile {
+			err = l.refuseLoss(chosen, all)
+		}
+		if err == nil {
+			inner = l.openMedia(all)
+		}
+	}
 	if inner == nil && err == nil {
-		inner, err = l.openFiles(ctx, open, chosen, options)
+		inner, err = l.openFiles(ctx, open, all, options)
 	}
 	if err != nil {
 		return nil, err
@@ -125,40 +135,28 @@ func openLayout(ctx context.Context, open opener, listing *source.Listing, optio
 	return wrap(inner, all, l.features), nil
 }
 
-func (l *layout) openFiles(ctx context.Context, open opener, chosen []*split, asked format.Options) (format.Reader, error) {
-	given := asked.Settings
-	options := format.Options{Name: l.innerName, Settings: given}
-	if asked.Split == format.AllSplits && len(chosen) == 1 { // the files' format may see splits that the layout does not
+func (l *layout) openFiles(ctx context.Context, open opener, s *format.Split, asked format.Options) (format.Reader, error) {
+	options := format.Options{Name: l.innerName, Settings: asked.Settings, EachFile: asked.EachFile}
+	// The choice is made, unless the files' format sees splits that the layout does not, as inside zips.
+	zipped := hasFiles(s.Files, ".zip")
+	if asked.Split == format.AllSplits || !l.unsplit && !zipped {
 		options.Split = format.AllSplits
 	}
-	if len(l.settings) > 0 && hasFiles(chosen[0].files, ".csv", ".tsv") {
+	if len(l.settings) > 0 && hasFiles(s.Files, ".csv", ".tsv") {
 		options.Settings = maps.Clone(l.settings)
-		maps.Copy(options.Settings, given)
+		maps.Copy(options.Settings, asked.Settings)
 	}
-	inner, err := open(ctx, l.narrow(chosen[0]), options)
-	if err != nil {
-		return nil, err
+	// The files keep the names that they have in the whole dataset. They are whole if they are all that their folders hold.
+	whole := l.listing.Folder && l.globs == nil && (l.unsplit || !zipped && inFolders(s))
+	narrowed := &source.Listing{Objects: s.Files, Folder: whole, Label: l.listing.Label, Sibling: l.listing.Beside, Inside: l.listing.Inside}
+	inner, err := open(ctx, narrowed, options)
+	if loose, ok := inner.(*folder.Reader); ok && len(l.splits) > 1 {
+		return loose.WithClassesOf(l.splits), nil
 	}
-	_, loose := inner.(*folder.Reader)
-	switch {
-	case loose && len(chosen) > 1:
-		return folder.Format.Open(ctx, l.narrow(merge(chosen)), format.Options{Split: format.AllSplits, Settings: given})
-	case loose && chosen[0].folder != "":
-		// Shown every split, loose files number their classes alike in all.
-		shared, err := folder.Format.Open(ctx, l.listing, format.Options{Split: chosen[0].folder, Settings: given})
-		if err == nil && slices.Equal(shared.Shards()[0].Parts, inner.Shards()[0].Parts) {
-			return shared, nil
-		}
-	case len(chosen) > 1:
-		return open(ctx, l.narrow(merge(chosen)), options)
-	}
-	return inner, nil
+	return inner, err
 }
 
-// narrow lists a split's files, under the names that they have in the whole dataset.
-func (l *layout) narrow(s *split) *source.Listing {
-	return &source.Listing{Objects: s.files, Folder: s.whole, Label: l.listing.Label, Sibling: l.listing.Beside, Inside: l.listing.Inside}
-}
+func inFolders(s *format.Split) bool { return len(s.Marks) > 0 && s.Marks[0].Folder }
 
 func hasFiles(files []*store.Object, extensions ...string) bool {
 	return slices.ContainsFunc(files, func(o *store.Object) bool { return format.HasExtension(o.Name, extensions...) })

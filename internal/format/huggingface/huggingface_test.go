@@ -201,7 +201,7 @@ func TestDiscovery(t *testing.T) {
 		"plane/1.jpg train/1.jpg":                              nil,
 		"a/1.jpg b/1.jpg c/1.jpg test/1.jpg train/1.jpg":       nil,
 		"train.csv images/1.jpg":                               nil,
-		"train-0.tar extra-0.tar":                              nil,
+		"train-0.tar extra-0.tar":                              {"train": 1, "extra": 1},
 		"a-00000-of-00001.parquet b-00000-of-00001.parquet":    nil,
 		"metadata.csv 1.jpg dataset_info.json README.md 2.jpg": nil,
 	} {
@@ -210,8 +210,8 @@ func TestDiscovery(t *testing.T) {
 			files[name] = "--- [x"
 		}
 		listing, got := memory(files).Listing(), map[string]int{}
-		for _, s := range discover(dataFiles(listing), "") {
-			got[s.name] = len(s.files)
+		for _, s := range format.Discover(dataFiles(listing), "").Splits {
+			got[s.Name] = len(s.Files)
 		}
 		require.True(t, maps.Equal(want, got), "%s gives %v", names, got)
 		found, err := hub.Detect(t.Context(), listing)

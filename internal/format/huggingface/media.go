@@ -17,42 +17,30 @@ import (
 	"headrace/internal/table"
 )
 
-// mediaColumns names the column for each extension.
-var mediaColumns = func() map[string]string {
-	columns := map[string]string{}
-	for column, extensions := range map[string]string{
-		"image": "apng avif bmp gif heic ico j2k jfif jp2 jpe jpeg jpg pbm pgm png pnm ppm tga tif tiff webp",
-		"audio": "aif aiff au caf flac m4a mp3 ogg opus wav",
-		"video": "avi mkv mov mp4 mpeg webm",
-		"pdf":   "pdf",
-	} {
-		for extension := range strings.FieldsSeq(extensions) {
-			columns["."+extension] = column
-		}
+// columnOf names the column for a file of media, as `datasets` does.
+func columnOf(file *store.Object) string {
+	if kind := format.MediaKind(file.Name); kind != "volume" && !format.HasExtension(file.Name, ".gz") {
+		return kind
 	}
-	return columns
-}()
-
-func isMetadata(object *store.Object) bool {
-	base := path.Base(object.Name)
-	return base == "metadata.csv" || base == "metadata.jsonl" || base == "metadata.parquet"
+	return ""
 }
+
+func isMetadata(object *store.Object) bool { return format.IsMetadata(object.Name) }
 
 // mediaColumn returns the commonest kind of media, or nothing if the files are not a folder of media.
 // Metadata says which files count, so with it there may be any number of others.
 func mediaColumn(files []*store.Object, described bool) (column string) {
 	counts := map[string]int{}
 	for _, file := range files {
-		if kind := mediaColumns[extensionOf(file.Name)]; kind != "" {
+		if kind := columnOf(file); kind != "" {
 			if counts[kind]++; counts[kind] > counts[column] {
 				column = kind
 			}
-		} else if !described && !format.HasExtension(file.Name, ".csv", ".json", ".jsonl", ".txt", ".yaml", ".py") {
+		} else if !described && !format.IsNote(file.Name) {
 			return ""
 		}
 	}
-	// A few notes may lie beside the media, but not a caption or a mask for each.
-	if !described && (len(counts) > 1 || 10*(len(files)-counts[column]) > counts[column]) {
+	if !described && len(counts) > 1 {
 		return ""
 	}
 	return column
@@ -77,51 +65,56 @@ func metadataFiles(ctx context.Context, files []*store.Object) ([]*store.Object,
 	return tables, nil
 }
 
-// openMedia opens an imagefolder or its like. It returns nil for any other split.
-func (l *layout) openMedia(ctx context.Context, open opener, s *split, settings map[string]string) (format.Reader, error) {
-	column := mediaColumn(s.files, true)
-	if column == "" || settings["sample"] != "" || l.innerName != "" {
+// openDescribedMedia opens an imagefolder or its like that has metadata. It returns nil for any other split.
+func (l *layout) openDescribedMedia(ctx context.Context, open opener, s *format.Split, settings map[string]string) (format.Reader, error) {
+	column := mediaColumn(s.Files, true)
+	if column == "" || settings["sample"] != "" || l.innerName != "" || l.dropMetadata {
 		return nil, nil
 	}
-	if !l.dropMetadata {
-		tables, err := metadataFiles(ctx, s.files)
-		shared := err == nil && len(tables) == 0
-		if shared {
-			tables, err = metadataFiles(ctx, l.metadataAbove(s))
-		}
-		if err != nil {
-			return nil, err
-		} else if len(tables) > 0 {
-			return l.openDescribed(ctx, open, description{tables, column, s, shared}, settings)
-		}
+	tables, err := metadataFiles(ctx, s.Files)
+	shared := err == nil && len(tables) == 0
+	if shared {
+		tables, err = metadataFiles(ctx, l.metadataAbove(s))
 	}
-	if mediaColumn(slices.DeleteFunc(slices.Clone(s.files), isMetadata), false) == "" {
-		return nil, nil
+	if err != nil || len(tables) == 0 {
+		return nil, err
+	}
+	return l.openDescribed(ctx, open, description{tables, column, s, shared}, settings)
+}
+
+// openMedia opens a split in which each file is a picture or the like, and a sample. It returns nil for any other.
+func (l *layout) openMedia(s *format.Split) format.Reader {
+	column := mediaColumn(keep(s.Files, func(o *store.Object) bool { return !l.dropMetadata || !isMetadata(o) }), false)
+	if column == "" || l.innerName != "" {
+		return nil
 	}
 	files, content := mediaOf(s), table.Field(column, arrow.BinaryTypes.LargeBinary)
+	if rule, err := folder.NewRule(folder.NamesOf(files), format.Options{Split: format.AllSplits}); err != nil || rule.Groups() {
+		return nil
+	}
 	classes := l.classes()
 	labels := array.NewInt64Builder(table.Allocator)
 	for _, file := range files {
 		label, found := slices.BinarySearch(classes, classOf(file))
 		if !found {
-			return folder.NewReader(files, content, nil, nil), nil
+			return folder.NewReader(files, content, nil, nil)
 		}
 		labels.Append(int64(label))
 	}
 	return folder.NewReader(files, content, arrow.NewSchema([]arrow.Field{table.LabelField("label", classes)}, nil),
-		&table.Chunk{Len: len(files), Columns: []table.Column{{Array: labels.NewArray()}}}), nil
+		&table.Chunk{Len: len(files), Columns: []table.Column{{Array: labels.NewArray()}}})
 }
 
 // metadataAbove returns the metadata files in the folders above a split, which may describe several splits.
-func (l *layout) metadataAbove(s *split) []*store.Object {
+func (l *layout) metadataAbove(s *format.Split) []*store.Object {
 	return slices.DeleteFunc(slices.Clone(l.listing.Objects), func(o *store.Object) bool {
 		above, _ := path.Split(o.Name)
-		return !isMetadata(o) || !slices.ContainsFunc(s.files, func(file *store.Object) bool { return strings.HasPrefix(file.Name, above) })
+		return !isMetadata(o) || !slices.ContainsFunc(s.Files, func(file *store.Object) bool { return strings.HasPrefix(file.Name, above) })
 	})
 }
 
-func mediaOf(s *split) []*store.Object {
-	return slices.DeleteFunc(slices.Clone(s.files), func(o *store.Object) bool { return mediaColumns[extensionOf(o.Name)] == "" })
+func mediaOf(s *format.Split) []*store.Object {
+	return slices.DeleteFunc(slices.Clone(s.Files), func(o *store.Object) bool { return columnOf(o) == "" })
 }
 
 func classOf(file *store.Object) string { return path.Base(path.Dir(file.Name)) }

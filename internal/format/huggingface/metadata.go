@@ -25,7 +25,7 @@ type description struct {
 	tables []*store.Object
 	// column is what file_name becomes.
 	column string
-	split  *split
+	split  *format.Split
 	// shared means that the tables lie above the split, and have rows of other splits too.
 	shared bool
 }
@@ -53,7 +53,7 @@ func (l *layout) openDescribed(ctx context.Context, open opener, d description, 
 		return nil, fmt.Errorf("%s: %w", d.tables[0].URL(), err)
 	}
 	own := map[*store.Object]bool{nil: true} // a missing file is a fault in every split
-	for _, file := range d.split.files {
+	for _, file := range d.split.Files {
 		own[file] = true
 	}
 	parts, listed := slices.Clone(d.tables), map[*store.Object]bool{nil: true}
@@ -78,7 +78,7 @@ func (l *layout) openDescribed(ctx context.Context, open opener, d description, 
 		}
 	}
 	if len(parts) == len(d.tables) {
-		return nil, fmt.Errorf("%s names no file of the split %s: each %s must be a path from that table's folder", d.tables[0].URL(), d.split.name, fileName)
+		return nil, fmt.Errorf("%s names no file of the split %s: each %s must be a path from that table's folder", d.tables[0].URL(), d.split.Name, fileName)
 	}
 	r.shards = []*format.Shard{{Parts: parts, Counted: true, Layout: r.layout()}}
 	return r, nil

@@ -47,7 +47,7 @@ func savedLayout(ctx context.Context, listing *source.Listing, folders []string,
 	for _, folder := range folders {
 		parent := path.Dir(folder)
 		if listing.Find(path.Join(parent, dictName)) == nil || parent == "." {
-			parent = defaultConfig
+			parent = format.DefaultConfig
 		}
 		configs[parent] = append(configs[parent], folder)
 	}
@@ -57,7 +57,7 @@ func savedLayout(ctx context.Context, listing *source.Listing, folders []string,
 		return nil, fmt.Errorf("%s: %w", listing.Label, err)
 	}
 	root := names[i]
-	if root == defaultConfig {
+	if root == format.DefaultConfig {
 		root = "."
 	}
 	if folders, err = dictOrder(ctx, listing, root, configs[names[i]]); err != nil {
@@ -65,7 +65,7 @@ func savedLayout(ctx context.Context, listing *source.Listing, folders []string,
 	}
 	l := &layout{listing: listing}
 	for _, folder := range folders {
-		l.splits = append(l.splits, &split{name: strings.TrimPrefix(folder, root+"/")})
+		l.splits = append(l.splits, &format.Split{Name: strings.TrimPrefix(folder, root+"/")})
 	}
 	// Only the chosen splits are read. A lone Dataset tells its name itself.
 	chosen := l.splits
@@ -100,7 +100,7 @@ func dictOrder(ctx context.Context, listing *source.Listing, root string, folder
 	return dict.Splits, nil
 }
 
-func (l *layout) readSaved(ctx context.Context, s *split, folder string) error {
+func (l *layout) readSaved(ctx context.Context, s *format.Split, folder string) error {
 	stateFile, infoFile := l.listing.Find(path.Join(folder, stateName)), l.listing.Find(path.Join(folder, infoName))
 	if stateFile == nil || infoFile == nil {
 		return fmt.Errorf("%s lacks %s or %s in %s: copy the dataset again", l.listing.Label, stateName, infoName, folder)
@@ -123,10 +123,10 @@ func (l *layout) readSaved(ctx context.Context, s *split, folder string) error {
 		if object == nil {
 			return fmt.Errorf("%s lists %q, which is missing: copy the dataset again", stateFile.URL(), file.Name)
 		}
-		s.files = append(s.files, object)
+		s.Files = append(s.Files, object)
 	}
 	if l.features = described.features(); folder == "." {
-		s.name = cmp.Or(state.Split, format.Train)
+		s.Name = cmp.Or(state.Split, format.Train)
 	}
 	return nil
 }

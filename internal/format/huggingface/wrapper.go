@@ -22,10 +22,10 @@ type streamingWrapper struct {
 	format.Streamer
 }
 
-func wrap(inner format.Reader, s *split, features features) format.Reader {
-	w := &wrapper{Reader: inner, split: s.name, features: features}
+func wrap(inner format.Reader, s *format.Split, features features) format.Reader {
+	w := &wrapper{Reader: inner, split: s.Name, features: features}
 	if _, media := inner.(*mediaReader); !media {
-		w.typed = hasFiles(s.files, ".arrow", ".parquet")
+		w.typed = hasFiles(s.Files, ".arrow", ".parquet")
 	}
 	for _, shard := range inner.Shards() {
 		shard.Layout, _ = w.describe(shard.Layout, nil)
@@ -44,10 +44,14 @@ func (w *wrapper) Split() string { return w.split }
 
 // Description implements format.Described.
 func (w *wrapper) Description() string {
-	if len(w.features) == 0 {
-		return ""
+	description := ""
+	if inner, ok := format.As[format.Described](w.Reader); ok {
+		description = inner.Description()
 	}
-	return fmt.Sprintf("%#v", w.features)
+	if len(w.features) == 0 {
+		return description
+	}
+	return fmt.Sprintf("%#v", w.features) + description
 }
 
 // Scan implements format.Reader.

@@ -10,7 +10,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -42,11 +41,6 @@ func detect(ctx context.Context, listing *source.Listing) (bool, error) {
 }
 
 func open(_ context.Context, listing *source.Listing, options format.Options) (format.Reader, error) {
-	for _, object := range listing.Objects {
-		if strings.Contains("/"+object.Name, "/_delta_log/") && listing.Folder {
-			return nil, fmt.Errorf("%s is a Delta Lake table, whose folder may hold deleted rows: pass the list of its current files", listing.Label)
-		}
-	}
 	objects := format.Pick(listing, extensions...)
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("%s has no Parquet files", listing.Label)

@@ -10,6 +10,7 @@ import (
 	"headrace/internal/format/huggingface"
 	"headrace/internal/format/jsonl"
 	"headrace/internal/format/lance"
+	"headrace/internal/format/lines"
 	"headrace/internal/format/litdata"
 	"headrace/internal/format/mds"
 	"headrace/internal/format/npy"
@@ -31,6 +32,8 @@ type Traits struct {
 	Tokens bool
 	// Files means that each blob is a file, whose place is known also in a list.
 	Files bool
+	// Table means that folders such as year=2020 are columns.
+	Table bool
 }
 
 // entry is a format's whole registration.
@@ -54,15 +57,16 @@ var (
 	records = []entry{
 		{Format: tokens.Megatron, traits: Traits{Tokens: true}},
 		{Format: tar.Format, aliases: []string{"tar", "wds"}, traits: Traits{Sparse: true}},
-		{Format: parquet.Format, traits: Traits{Columnar: true}},
-		{Format: arrowipc.Format, aliases: []string{"feather"}, traits: Traits{Sparse: true}},
+		{Format: parquet.Format, traits: Traits{Table: true, Columnar: true}},
+		{Format: arrowipc.Format, aliases: []string{"feather"}, traits: Traits{Table: true, Sparse: true}},
 		{Format: recordio.Format, aliases: []string{"rec", "mxnet"}, traits: Traits{Sparse: true}},
 		{Format: tfrecord.Format},
 		{Format: npy.Format, aliases: []string{"npz"}, traits: Traits{Columnar: true}},
 		{Format: tokens.Format, traits: Traits{Tokens: true}},
-		{Format: jsonl.Format, aliases: []string{"json", "ndjson"}},
-		{Format: csv.TSV},
-		{Format: csv.Format},
+		{Format: jsonl.Format, aliases: []string{"json", "ndjson"}, traits: Traits{Table: true}},
+		{Format: csv.TSV, traits: Traits{Table: true}},
+		{Format: csv.Format, traits: Traits{Table: true}},
+		{Format: lines.Format, aliases: []string{"txt"}, traits: Traits{Table: true}},
 	}
 	containers = []entry{
 		{Format: zip.Format, traits: Traits{Sparse: true, Files: true}},

@@ -11,6 +11,7 @@ import (
 
 	"headrace/internal/format"
 	"headrace/internal/format/folder"
+	"headrace/internal/format/hive"
 	"headrace/internal/format/huggingface"
 	"headrace/internal/format/zip"
 	"headrace/internal/source"
@@ -27,6 +28,9 @@ type Opened struct {
 
 // Open reads a listing in the named format, or else in the first that recognises it.
 func Open(ctx context.Context, listing *source.Listing, name string, options format.Options) (*Opened, error) {
+	if err := refuseVersionedTables(ctx, listing); err != nil {
+		return nil, err
+	}
 	opened := &Opened{}
 	files := slices.Concat(records, containers)
 	// With a split or a configuration, a named format is that of the files inside the layout. A zip's lie inside it.
@@ -34,6 +38,7 @@ func Open(ctx context.Context, listing *source.Listing, name string, options for
 	if name = strings.ToLower(name); name != "" {
 		name = cmp.Or(lookUp(name).Name, name)
 	}
+	options.EachFile = options.EachFile || name == folder.Format.Name
 	if options.Split+options.Name != "" && name != zip.Format.Name && slices.ContainsFunc(files, func(f entry) bool { return f.Name == name }) {
 		name, inner = layouts.Name, name
 	}
@@ -51,6 +56,9 @@ func Open(ctx context.Context, listing *source.Listing, name string, options for
 	}
 	if huggingface.DescribesMedia(opened.Reader) { // the last format to be opened was that of the metadata
 		opened.Format = layouts.Name
+	}
+	if TraitsOf(opened.Format).Table {
+		opened.Reader = hive.Wrap(opened.Reader)
 	}
 	if _, splits := format.As[format.Splitter](opened.Reader); !splits && options.Split+options.Name != "" {
 		return nil, fmt.Errorf("%s, read as %s, has no splits or configurations: leave out split= and name=, and name the files or the folder that you want",

@@ -69,11 +69,9 @@ func (r *reader) Read(ctx context.Context, span format.Span) (*table.Chunk, erro
 	if err != nil {
 		return nil, err
 	}
-	var contents []folder.Content
-	if a.plan.NeedsContent(span.Schema) {
-		if contents, err = a.fetch(ctx, a.plan.FilesOf(span.First, to), span); err != nil {
-			return nil, err
-		}
+	contents, err := a.fetch(ctx, a.plan.FilesOf(span.First, to), span)
+	if err != nil {
+		return nil, err
 	}
 	return a.plan.Build(span.Schema, span.First, span.Len(), contents), nil
 }
@@ -81,14 +79,17 @@ func (r *reader) Read(ctx context.Context, span format.Span) (*table.Chunk, erro
 // fetch makes one request for each run of neighbouring members.
 func (a *archive) fetch(ctx context.Context, files []int, span format.Span) ([]folder.Content, error) {
 	contents, pieces, buffer := make([]folder.Content, len(files)), make([]piece, 0, len(files)), span.Buffer
-	plainPlace, anyPlace := a.plan.TakesPlace(span.Schema, true), a.plan.TakesPlace(span.Schema, false)
+	needs := a.plan.Needs(span.Schema)
 	for i, file := range files {
-		e := &a.entries[file]
+		e, need := &a.entries[file], needs(file)
+		if !need.Wanted {
+			continue
+		}
 		p := piece{entry: e, room: buffer[:e.room():e.room()], content: &contents[i], to: e.end}
-		if buffer = buffer[e.room():]; e.method != stored && anyPlace {
+		if buffer = buffer[e.room():]; e.method != stored && need.AnyPlace {
 			contents[i].Data = format.Place{Offset: format.Unknown, Length: e.size}.Value()
 			continue
-		} else if e.method == stored && plainPlace && e.end-e.offset >= localSize {
+		} else if e.method == stored && need.PlainPlace && e.end-e.offset >= localSize {
 			p.placed, p.to = true, e.offset+localSize
 		}
 		pieces = append(pieces, p)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sync/errgroup"
@@ -70,10 +71,19 @@ func open(ctx context.Context, listing *source.Listing, options format.Options) 
 	if r.rule, err = folder.NewRule(names, options); err != nil {
 		return nil, fmt.Errorf("%s: %w", listing.Label, err)
 	}
+	if err := r.rule.Refusal(listing.Label, some[0].URL()+"::", !strings.ContainsAny(listing.Inside, globCharacters)); err != nil {
+		return nil, err
+	}
+	if err := r.shareClasses(ctx, listing, archives[0]); err != nil {
+		return nil, err
+	}
 	for _, a := range slices.Backward(archives) {
 		r.shelf.Put(a.object, r.withPlan(a), a.footprint())
 	}
-	return r, nil
+	if sample := options.Settings["sample"]; sample == "file" || sample == "" && options.EachFile {
+		return r, nil
+	}
+	return r, r.refuseHalves(archives)
 }
 
 // chooseZips takes the split out of options if the zips' own names tell it, as in train2017.zip and val2017.zip.
@@ -87,7 +97,7 @@ func chooseZips(listing *source.Listing, options *format.Options) ([]*store.Obje
 		options.Split = ""
 		return zips, nil
 	}
-	if _, mixed := format.ChooseFiles(listing, all, format.Options{}); mixed != nil {
+	if len(format.Discover(all, "").Splits) > 1 {
 		return nil, err
 	}
 	return all, nil // the split may be a folder inside them
@@ -132,6 +142,9 @@ func (r *reader) Scan(ctx context.Context, shard *format.Shard) (*format.Layout,
 	}
 	return &format.Layout{Count: a.plan.Count(), Schema: a.plan.Schema}, nil
 }
+
+// Description implements format.Described.
+func (r *reader) Description() string { return r.rule.Description() }
 
 // Unify implements format.Unifier.
 func (*reader) Unify(a, b arrow.Field) (arrow.Field, error) { return folder.Unify(a, b) }

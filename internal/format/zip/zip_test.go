@@ -79,9 +79,9 @@ func TestUnusualArchives(t *testing.T) {
 }
 
 func TestInside(t *testing.T) {
-	archive := pack(stored, "a/1.jpg", "", "a/b/2.jpg", "", "a/3.txt", "", "ab/[4].jpg", "", "a/README", "", "__MACOSX/a/._1.jpg", "")
+	archive := pack(stored, "a/1.jpg", "", "a/b/2.jpg", "", "a/3.png", "", "ab/[4].jpg", "", "a/README", "", "__MACOSX/a/._1.jpg", "")
 	for inside, want := range map[string][]any{
-		"a/":         {"a/1.jpg", "a/b/2.jpg", "a/3.txt"},
+		"a/":         {"a/1.jpg", "a/b/2.jpg", "a/3.png"},
 		"/a/*.jpg":   {"a/1.jpg"},
 		"**/*.jpg":   {"a/1.jpg", "a/b/2.jpg", "ab/[4].jpg"},
 		"ab/[4].jpg": {"ab/[4].jpg"},
