@@ -2,11 +2,9 @@ package parquet
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	pq "github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"headrace/internal/format"
@@ -48,7 +46,7 @@ func schemaElements(t *thrift) []byte {
 		}
 		children := int64(0)
 		t.fields(func(id int64) {
-			if id == 5 {
+			if id == childrenField {
 				children = t.int()
 			}
 		})
@@ -71,12 +69,12 @@ func schemaElements(t *thrift) []byte {
 }
 
 func (f *file) parseSchema(elements []byte, notes map[string]string) error {
-	// arrow-go reads the schema from a footer with no rows.
-	parsed, err := metadata.NewFileMetaData(slices.Concat([]byte("\x15\x02\x19"), elements, []byte("\x16\x00\x19\x0c\x00")), nil)
+	root, err := parseElements(elements)
 	if err != nil {
-		return err
+		if root, err = parseElements(withKnownAnnotations(elements)); err != nil {
+			return err
+		}
 	}
-	root := parsed.Schema.Root()
 	origin := originSchema(notes[arrowSchemaKey])
 	if origin != nil && origin.NumFields() != root.NumFields() {
 		origin = nil

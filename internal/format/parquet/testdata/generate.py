@@ -113,6 +113,8 @@ def small(out: Path) -> None:
     instants = pa.table({"at": pa.array([0, -1, None, 10**15], pa.timestamp("us"))})
     write("int96", instants, use_deprecated_int96_timestamps=True, store_schema=False)
     write("empty", simple(1).slice(0, 0))
+    annotated = pa.table({"text": ["a", "b"], "list": [[1], []], "id": pa.array([b"0" * 16, b"1" * 16], pa.uuid())})
+    write("annotated", annotated, store_schema=False)
 
     features = {
         "image": {"_type": "Image"},
