@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,8 @@ import (
 type Memory struct {
 	// Requests counts calls of Read, and Bytes what was taken from their bodies. Tests may reset them.
 	Requests, Bytes atomic.Int64
+	// Asked counts the bytes of the requests, which a server would send, and Open the bodies that are not closed.
+	Asked, Open atomic.Int64
 
 	files sync.Map
 }
@@ -91,7 +94,9 @@ func (m *Memory) Read(ctx context.Context, key string, r store.Range) (io.ReadCl
 	case r.Offset < 0 || r.Length <= 0 || r.Length > found.info.Size-r.Offset:
 		return nil, store.Info{}, fmt.Errorf("%s has no %d bytes at %d", m.URL(key), r.Length, r.Offset)
 	}
-	return io.NopCloser(counted{bytes.NewReader(found.data[r.Offset:][:r.Length]), &m.Bytes}), found.info, nil
+	m.Asked.Add(r.Length)
+	m.Open.Add(1)
+	return counted{bytes.NewReader(found.data[r.Offset:][:r.Length]), m}, found.info, nil
 }
 
 // Put implements store.Store.
@@ -114,11 +119,25 @@ func (m *Memory) find(key string) (file, error) {
 
 type counted struct {
 	reader io.Reader
-	total  *atomic.Int64
+	memory *Memory
 }
 
 func (c counted) Read(p []byte) (int, error) {
 	n, err := c.reader.Read(p)
-	c.total.Add(int64(n))
+	c.memory.Bytes.Add(int64(n))
 	return n, err
+}
+
+func (c counted) Close() error {
+	c.memory.Open.Add(-1)
+	return nil
+}
+
+// LiveBytes is the size of the heap, without its garbage.
+func LiveBytes() int64 {
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
 }

@@ -1,56 +1,23 @@
 package parquet
 
 import (
-	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"headrace/internal/format"
-	"headrace/internal/store"
+	"headrace/internal/format/formattest"
 	"headrace/internal/table"
 )
 
-// meter counts the bytes that are asked for, as a server sends them whether or not they are read.
-type meter struct {
-	store.Store
-	latency               time.Duration
-	requests, bytes, open atomic.Int64
-}
-
-type meteredBody struct {
-	io.ReadCloser
-	meter *meter
-}
-
-func (m *meter) Read(ctx context.Context, key string, r store.Range) (io.ReadCloser, store.Info, error) {
-	time.Sleep(m.latency)
-	m.requests.Add(1)
-	m.bytes.Add(r.Length)
-	m.open.Add(1)
-	body, info, err := m.Store.Read(ctx, key, r)
-	return meteredBody{body, m}, info, err
-}
-
-func (b meteredBody) Close() error {
-	b.meter.open.Add(-1)
-	return b.ReadCloser.Close()
-}
-
-func openMetered(t *testing.T, data []byte) (opened, *meter) {
+func openMetered(t *testing.T, data []byte) (opened, *formattest.Memory) {
 	o := openBytes(t, data)
-	object := o.Reader.Shards()[0].Object
-	m := &meter{Store: object.Store}
-	object.Store = m
-	return o, m
+	return o, o.Reader.Shards()[0].Object.Store.(*formattest.Memory)
 }
 
 // blocksAmong returns the file's blocks in a dataset of so many copies of it.
@@ -106,16 +73,18 @@ func TestLanes(t *testing.T) {
 					o, m := openMetered(t, data)
 					blocks := o.blocksAmong(t, copies)
 					forget()
-					before, held := liveBytes(), int64(0)
+					m.Asked.Store(0)
+					before, held := formattest.LiveBytes(), int64(0)
 					o.readLanes(t, want, blocks, func(turn int) {
-						require.Zero(t, m.open.Load(), "an idle lane holds no request")
+						require.Zero(t, m.Open.Load(), "an idle lane holds no request")
 						if turn == 1 || turn == 4 {
 							forget()
-							held = max(held, (liveBytes()-before)/int64(len(blocks)))
+							held = max(held, (formattest.LiveBytes()-before)/int64(len(blocks)))
 						}
 					})
-					t.Logf("%d blocks, hold %d, held %d, fetched %.3f in %d", len(blocks), blocks[0].Hold, held, float64(m.bytes.Load())/float64(len(data)), m.requests.Load())
+					t.Logf("%d blocks, hold %d, held %d, fetched %.3f in %d", len(blocks), blocks[0].Hold, held, float64(m.Asked.Load())/float64(len(data)), m.Requests.Load())
 					require.LessOrEqual(t, held, blocks[0].Hold)
+					require.Less(t, float64(m.Asked.Load()), 1.15*float64(len(data)))
 				})
 			}
 			t.Run(kind+"-"+layout+"-in-order", func(t *testing.T) {
@@ -123,13 +92,14 @@ func TestLanes(t *testing.T) {
 				stream, err := o.Reader.(format.Streamer).Stream(t.Context(), o.Reader.Shards()[0], o.Schema, format.Cursor{}, -1)
 				require.NoError(t, err)
 				defer stream.Close()
+				m.Asked.Store(0)
 				for row := 0; row < want.Len; {
 					chunk, err := stream.Next(want.Len, maxChunkBytes)
 					require.NoError(t, err)
 					o.requireChunk(t, want, row, chunk)
 					row += chunk.Len
 				}
-				require.Less(t, float64(m.bytes.Load()), 1.01*float64(len(data)))
+				require.Less(t, float64(m.Asked.Load()), 1.01*float64(len(data)))
 			})
 			runtime.KeepAlive(want)
 		}

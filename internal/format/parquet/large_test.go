@@ -18,14 +18,6 @@ import (
 	"headrace/internal/table"
 )
 
-func liveBytes() int64 {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return int64(stats.HeapAlloc)
-}
-
 func TestLargeFiles(t *testing.T) {
 	folder := t.TempDir()
 	generate(t, "large", folder)
@@ -89,7 +81,7 @@ func TestLargeFiles(t *testing.T) {
 }
 
 func requireHonestHold(t *testing.T, o opened) {
-	unit, before := o.Layouts[0].Units[0], liveBytes()
+	unit, before := o.Layouts[0].Units[0], formattest.LiveBytes()
 	stream, err := o.Reader.(format.Streamer).Stream(t.Context(), o.Reader.Shards()[0], o.Schema, format.Cursor{}, unit.Count)
 	require.NoError(t, err)
 	defer stream.Close()
@@ -98,7 +90,7 @@ func requireHonestHold(t *testing.T, o opened) {
 			_, err := stream.Next(int(end-stream.Cursor().Row), 2<<20)
 			require.NoError(t, err)
 		}
-		held := liveBytes() - before
+		held := formattest.LiveBytes() - before
 		t.Log(held)
 		require.Less(t, held, unit.Hold*5/4+128<<10)
 	}

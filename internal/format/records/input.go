@@ -13,6 +13,8 @@ import (
 const (
 	readSize  = 64 << 10
 	sniffSize = 512
+	// readStep is how far a stream reads ahead if it cannot fetch those bytes again, and so must keep them while idle.
+	readStep = 16 << 10
 	// seekGap is the least that a Skip must pass over for a new request to beat reading on.
 	seekGap = 4 << 20
 )
@@ -27,10 +29,12 @@ type Input struct {
 	codec *format.Codec
 	body  *trackedBody
 	plain io.Reader
-	// decoder is the codec's reader, if any.
-	decoder io.Closer
-	// pieces is set for a stream.
+	// decoder is the codec's reader, if any, and decompressor the memory that it takes.
+	decoder      io.Closer
+	decompressor int64
+	// pieces is set for a stream, and paced for one that is not ranged.
 	pieces *pieces
+	paced  *paced
 
 	buffer []byte
 	start  int64 // the offset of buffer[0]
@@ -42,8 +46,8 @@ type Input struct {
 // NewInput reads from memory, so that a Decoder or a test can walk bytes with the code that frames them.
 func NewInput(data []byte) *Input { return &Input{buffer: data, keep: -1, err: io.EOF} }
 
-func openInput(ctx context.Context, shard *format.Shard, sniff func([]byte) *format.Codec) (*Input, error) {
-	in := &Input{ctx: ctx, shard: shard, keep: -1}
+func openInput(ctx context.Context, shard *format.Shard, pace *paced, sniff func([]byte) *format.Codec) (*Input, error) {
+	in := &Input{ctx: ctx, shard: shard, paced: pace, keep: -1}
 	if err := in.seek(0); err != nil {
 		return nil, err
 	}
@@ -55,7 +59,8 @@ func openInput(ctx context.Context, shard *format.Shard, sniff func([]byte) *for
 	if in.codec = sniff(head); in.codec == nil {
 		return in, nil
 	}
-	decoder, err := in.codec.Reader(io.MultiReader(bytes.NewReader(in.buffer), in.body))
+	in.decompressor = in.codec.Memory(head[:min(len(head), sniffSize)], shard.Object.Size)
+	decoder, err := in.codec.Reader(io.MultiReader(bytes.NewReader(bytes.Clone(in.buffer)), in.body))
 	if err != nil {
 		in.close()
 		return nil, in.blame(0, fmt.Errorf("cannot decompress it: %w", err))
@@ -153,7 +158,11 @@ func (in *Input) fill(missing int) {
 		}
 		in.buffer = append(target, live...)
 	}
-	in.buffer = in.buffer[:len(in.buffer)+in.read(in.buffer[len(in.buffer):cap(in.buffer)])]
+	target := in.buffer[len(in.buffer):cap(in.buffer)]
+	if in.paced != nil {
+		target = target[:min(len(target), missing+readStep)]
+	}
+	in.buffer = in.buffer[:len(in.buffer)+in.read(target)]
 }
 
 func (in *Input) read(target []byte) int {
@@ -166,10 +175,12 @@ func (in *Input) read(target []byte) int {
 
 func (in *Input) seek(offset int64) error {
 	in.close()
-	body, err := in.shard.Object.Open(in.ctx, offset, in.shard.Object.Size)
-	in.body = &trackedBody{ReadCloser: body, err: err}
-	if err != nil {
-		return err
+	in.body = new(trackedBody)
+	if in.paced != nil && offset <= in.shard.Object.Size {
+		*in.paced = paced{ctx: in.ctx, object: in.shard.Object, next: offset, until: offset}
+		in.body.ReadCloser = in.paced
+	} else if in.body.ReadCloser, in.body.err = in.shard.Object.Open(in.ctx, offset, in.shard.Object.Size); in.body.err != nil {
+		return in.body.err
 	}
 	in.plain, in.buffer, in.start, in.next, in.err = in.body, in.buffer[:0], offset, 0, nil
 	return nil
@@ -184,13 +195,6 @@ func (in *Input) close() {
 		in.body.Close()
 		in.body.ReadCloser = nil
 	}
-}
-
-func (in *Input) hold() int64 {
-	if in.codec == nil {
-		return 2 * readSize
-	}
-	return 2*readSize + in.codec.Hold
 }
 
 // blame names the place of a fault in the data. A store's error already names its object.

@@ -56,6 +56,16 @@ func (in *Input) move(offset int64) {
 	}
 }
 
+// expect tells the requests of an Input that is not ranged where the piece should end.
+func (in *Input) expect() {
+	// A decompressor has read up to a block more than it has given. The guess errs low, so that the request gets finished.
+	const block = 128 << 10
+	stored, made := in.paced.position(), in.Offset()+block
+	if in.paced.until = in.pieces.goal; in.codec != nil {
+		in.paced.until = stored + int64(float64(in.pieces.goal-made)*float64(stored)/float64(made))
+	}
+}
+
 // fillPiece reads the missing bytes and the rest of the piece.
 func (in *Input) fillPiece(missing int64) {
 	p, end := in.pieces, in.start+int64(len(in.buffer))
@@ -72,6 +82,9 @@ func (in *Input) fillPiece(missing int64) {
 			in.err = io.EOF
 			return
 		}
+	}
+	if step := missing + readStep; !p.ranged && size > step {
+		size, spare = step, spare+size-step
 	}
 	if int64(cap(in.buffer)-len(in.buffer)) < size {
 		in.makeRoom(size, spare)
@@ -139,7 +152,9 @@ func (in *Input) drop() []byte {
 
 // rest lets go of the piece's buffers. A ranged Input carries no more than most bytes to the next piece.
 func (in *Input) rest(most int64) {
-	in.keep = -1
+	if in.keep = -1; in.paced != nil {
+		in.paced.rest()
+	}
 	live := in.drop()
 	if most += int64(in.next); in.pieces.ranged && in.pieces.flowEnd == 0 && int64(len(live)) > most {
 		if live = live[:most]; in.body.err == nil {

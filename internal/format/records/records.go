@@ -104,7 +104,7 @@ func probing(count, bytes int64) bool {
 }
 
 func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*format.Layout, error) {
-	in, extra, err := r.begin(ctx, shard)
+	in, extra, err := r.begin(ctx, shard, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -133,15 +133,17 @@ func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*
 			layout.Offsets = append(layout.Offsets, in.Offset())
 		}
 	}
-	if probe || in.codec != nil {
-		layout.Offsets = nil
-		layout.Units = []format.Unit{{Count: layout.Count, Bytes: in.Offset(), Hold: in.hold() + largest}}
+	sample := in.Offset() / max(1, layout.Count)
+	if probe {
+		layout.Offsets, layout.Units = nil, []format.Unit{{Count: layout.Count, Bytes: in.Offset(), Hold: streamHold(in.decompressor, sample)}}
+	} else if in.codec != nil {
+		layout.Offsets, layout.Units = nil, []format.Unit{{Count: layout.Count, Bytes: in.Offset(), Hold: unitHold(in.codec, largest)}}
 	}
 	r.sizes.add(layout.Count, in.Offset()-first)
 	if enterer, ok := r.dialect.(Enterer); ok && probe && in.codec == nil && !doubted {
 		if search := enterer.Search(extra); search != nil {
 			layout.Enterable = true
-			layout.Units[0].Hold = 2<<10 + int64(search.Lookback) + carried(search.Unsized, in.Offset()/max(1, layout.Count))
+			layout.Units[0].Hold = streamState + int64(search.Lookback) + carried(search.Unsized, sample)
 		}
 	}
 	if layout.Schema, err = surveyor.Schema(); err != nil {
@@ -165,8 +167,8 @@ func (r *Reader) decoder(extra []byte, schema *arrow.Schema) (func([]byte, int, 
 	return func(sample []byte, _ int, out *table.Rows) error { return decode(sample, out) }, err
 }
 
-func (r *Reader) begin(ctx context.Context, shard *format.Shard) (*Input, []byte, error) {
-	in, err := openInput(ctx, shard, func(head []byte) *format.Codec { return r.codec(shard, head) })
+func (r *Reader) begin(ctx context.Context, shard *format.Shard, pace *paced) (*Input, []byte, error) {
+	in, err := openInput(ctx, shard, pace, func(head []byte) *format.Codec { return r.codec(shard, head) })
 	if err != nil {
 		return nil, nil, err
 	}

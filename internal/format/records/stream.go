@@ -45,7 +45,7 @@ func (r *Reader) Stream(ctx context.Context, shard *format.Shard, schema *arrow.
 		from = format.Cursor{}
 	}
 	var err error
-	if s.in, s.extra, err = r.begin(ctx, shard); err != nil {
+	if s.in, s.extra, err = r.begin(ctx, shard, new(paced)); err != nil {
 		return nil, err
 	}
 	if err := s.skipTo(from); err != nil {
@@ -130,7 +130,9 @@ func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64)
 	goal := s.plan(first, bytes)
 	expected := min(int64(rows), max(0, goal-first)/in.pieces.sample*9/8+2)
 	samples, starts = make([][]byte, 0, expected), make([]int64, 0, expected)
-	if s.aim(first, goal, rows); b != nil && b.from > 0 {
+	if s.aim(first, goal, rows); b == nil {
+		in.expect()
+	} else if b.from > 0 {
 		s.end = b.enter(in)
 	}
 	// A range whose end is known has fetched all its samples.
@@ -174,14 +176,6 @@ func (s *stream) plan(first, bytes int64) (goal int64) {
 // aim keeps the next read from going far past the rows that are still wanted.
 func (s *stream) aim(at, goal int64, rows int) {
 	s.in.pieces.goal = min(goal, at+int64(min(rows, 1<<24))*s.in.pieces.sample)
-}
-
-// carried is the most that a range keeps between pieces.
-func carried(unsized bool, sample int64) int64 {
-	if unsized {
-		return mostCarried + sample
-	}
-	return mostCarried
 }
 
 func (s *stream) Cursor() format.Cursor {

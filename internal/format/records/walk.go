@@ -11,7 +11,7 @@ import (
 
 // Walk calls next on an object's bytes, as they are stored, until it returns io.EOF or fails.
 func Walk(ctx context.Context, object *store.Object, next func(*Input) error) error {
-	in, err := openInput(ctx, &format.Shard{Object: object}, func([]byte) *format.Codec { return nil })
+	in, err := openInput(ctx, &format.Shard{Object: object}, nil, func([]byte) *format.Codec { return nil })
 	if err != nil {
 		return err
 	}

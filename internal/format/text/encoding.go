@@ -58,7 +58,7 @@ func (e Encoding) Codec(_ *format.Shard, head []byte) *format.Codec {
 		}
 		compression = &format.Codec{Open: func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(r), nil }}
 	}
-	return &format.Codec{Hold: compression.Hold + 72<<10, Open: func(r io.Reader) (io.ReadCloser, error) {
+	return &format.Codec{Hold: compression.Hold + 72<<10, Needs: compression.Memory, Open: func(r io.Reader) (io.ReadCloser, error) {
 		plain, err := compression.Open(r)
 		if err != nil {
 			return nil, err
