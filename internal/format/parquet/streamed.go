@@ -54,6 +54,8 @@ type pageStream struct {
 	start mark
 	// next is the number of the next value, of at most values.
 	next, values int64
+	// passed counts the stored bytes that seek has moved over.
+	passed int64
 }
 
 // openPage reads the levels of the page at whose body the input stands, and leaves the window at its values.
@@ -134,6 +136,7 @@ func (s *pageStream) seek(value int64) error {
 	if value <= s.next {
 		return nil
 	}
+	defer func(from int64) { s.passed += s.in.pos - from }(s.in.pos)
 	if width := int64(s.leaf.width); width > 0 {
 		distance := (value - s.next) * width
 		if s.next = value; s.codec == codecNone && distance > fragment && distance < s.size-s.position() {
@@ -220,10 +223,10 @@ func countLevel(runs *hybrid, levels int64, level, highest uint8) (count int64, 
 // readStreamed is readLevels for a streamed page outside lists. With an error, it returns the sound rows before it,
 // so that which rows are lost does not depend on how many are asked for at once.
 func (l *leaf) readStreamed(n int) (rows int, err error) {
-	out, in := l.batch, l.page.stream.in
-	defs, arrays, pos := len(out.defs), len(out.arrays), in.pos
+	out, s := l.batch, l.page.stream
+	defs, arrays, before := len(out.defs), len(out.arrays), s.in.pos-s.passed
 	if err = l.readLevels(n); err == nil {
-		l.rowBytes.add(in.pos-pos, int64(n))
+		l.rowBytes.add(s.in.pos-s.passed-before, int64(n))
 		return n, nil
 	}
 	for got := len(out.arrays) - arrays; got > 0; rows++ {
