@@ -63,8 +63,8 @@ bench: engine $(PEERS)/ready
 bench-%: engine $(PEERS)/ready
 	$(WITH_TURBO) scripts/offline env PATH="$(PEERS)/bin:$(PATH)" PYTHONPATH="$(CURDIR)/python" python -m bench.$* $(ARGS)
 
-mixing:
-	go run ./bench/mixing
+mixing: engine
+	scripts/offline env PYTHONPATH="$(CURDIR)/python" OPENBLAS_NUM_THREADS=1 python -m bench.mixing $(ARGS)
 
 engine: $(ENV)/ready
 	go mod download

@@ -1,0 +1,1 @@
+"""What the loader's order costs in accuracy, on data that is sorted by class."""
