@@ -57,8 +57,8 @@ func NewLoader(ctx context.Context, d *Dataset, o LoaderOptions) (*Loader, error
 	if err != nil {
 		return nil, err
 	}
-	for _, message := range l.options.Advice(l.dataset) {
-		l.dataset.Notify(message)
+	for _, message := range l.options.Advice(l.dataset, l.start) {
+		l.dataset.Notify(l.dataset.Source.Label + " " + message)
 	}
 	l.state = l.start
 	return l, nil
@@ -83,10 +83,7 @@ func (l *Loader) State() ([]byte, error) { return json.Marshal(l.state) }
 
 // Restore makes the next pass go on from a State, with that state's seed and shuffle settings.
 func (l *Loader) Restore(ctx context.Context, saved []byte) error {
-	state, err := loader.Restore(ctx, l.dataset, saved)
-	if err == nil {
-		err = state.Fits(ctx, l.dataset, l.options)
-	}
+	state, err := loader.Restore(ctx, l.dataset, l.options, saved)
 	if err == nil {
 		l.start, l.state, l.restored = state.StartOf(state.Epoch), state, true
 	}

@@ -40,9 +40,12 @@ def test_each_sample_once_with_equal_steps(tmp_path, kind, seed):
         assert batch["bin"] == [payload(i) for i in batch["cls"].tolist()]
         assert len(batch["bin"]) == size
 
-    # Without padding, a batch is its real samples, or one repeat.
+    # Without padding, a batch is its real samples, or one masked repeat.
     for loader, full in zip(loaders(ds, world, size, shuffle=shuffle, seed=seed), batches, strict=True):
-        assert [real(batch) for batch in loader] == [real(batch) or batch["cls"][:1].tolist() for batch in full]
+        plain = list(loader)
+        assert [len(batch["cls"]) for batch in plain] == [max(1, len(real(batch))) for batch in full]
+        assert {"__pad__" in batch for batch in plain} == {0 < len(ds) % (world * size) < world}
+        assert [real(batch) for batch in plain] == [real(batch) for batch in full]
 
     dropping = loaders(ds, world, size, shuffle=shuffle, seed=seed, drop_last=True)
     steps = run_steps(dropping)

@@ -110,5 +110,5 @@ def test_a_permanent_error_is_not_retried(server):
 def test_a_server_that_ignores_range_is_read_sequentially(server):
     server.ranges = False
     result = cli("cat", server.source, "--shuffle")
-    assert "ignores Range, so it is read sequentially" in result.stderr
+    assert "ignores Range, so each shard is read from its start" in result.stderr
     assert sorted(json.loads(line)["cls"] for line in result.stdout.splitlines()) == list(range(1000))

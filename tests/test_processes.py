@@ -188,7 +188,8 @@ def test_a_batch_script_is_one_rank(data, monkeypatch):
     assert len(hr.Loader(hr.open(data), 1)) == 200
 
 
-def test_torchrun_resumes_on_another_world_size(data, tmp_path, s3):
+@pytest.mark.parametrize("index", [True, False])
+def test_torchrun_resumes_on_another_world_size(data, tmp_path, s3, index):
     url, state = s3.upload(data), tmp_path / "state.json"
 
     def torchrun(ranks, steps):
@@ -199,15 +200,17 @@ def test_torchrun_resumes_on_another_world_size(data, tmp_path, s3):
             "--master-addr=127.0.0.1",
             f"--master-port={free_port()}",
         ]
-        worker = [Path(__file__).with_name("torchrun_worker.py"), url, state, steps]
+        worker = [Path(__file__).with_name("torchrun_worker.py"), url, state, steps, index]
         result = subprocess.run(
             [sys.executable, *launch, *map(str, worker)], capture_output=True, text=True, timeout=200
         )
         assert result.returncode == 0, result.stderr
+        assert "read again" not in result.stderr, "one rank's state_dict() has the others' places"
         return [json.loads(line) for line in result.stdout.splitlines() if line.startswith("[")]
 
-    expected = [sorted(real(batch)) for batch in hr.Loader(hr.open(data), 12, shuffle=True)]
-    assert torchrun(3, 5) + torchrun(2, 100) == expected
+    shuffle, length = (True, None) if index else (hr.Shuffle(block=1, window="100KB"), 15)
+    expected = [sorted(real(batch)) for batch in hr.Loader(hr.open(data, index=index), 12, shuffle, steps=length)]
+    assert torchrun(3, 14) + torchrun(2, 100) == expected
 
 
 def test_the_first_batch_never_waits_for_an_import_of_pandas(data):

@@ -6,7 +6,7 @@ from pathlib import Path
 import headrace as hr
 import pytest
 from headrace.integrations import gather_state, restore_state
-from support import real
+from support import flat, real
 
 STORED = Path(__file__).parent / "stored" / "v1"
 BATCHES = [[3, 1], [21], [0, 7, 7], [12, 5], [9]]
@@ -56,13 +56,20 @@ def test_a_gathered_state_of_one_place():
     assert list(map(real, loader)) == saved["rest"]
 
 
-@pytest.mark.parametrize("rank", [0, 1])
-def test_a_gathered_state_of_each_ranks_place(monkeypatch, rank):
-    monkeypatch.setattr("torch.distributed.is_initialized", lambda: True)
-    monkeypatch.setattr("torch.distributed.get_rank", lambda: rank)
-    monkeypatch.setattr("torch.distributed.get_world_size", lambda: 2)
+@pytest.mark.parametrize(("rank", "left"), [(0, 7), (1, 3)])
+def test_a_gathered_state_of_each_ranks_place(rank, left):
     saved = stored("gathered")["sequential"]
-    assert rest(sequential(rank), saved["state"]) == saved["rest"][rank]
+    loader = sequential(rank)
+    first, second = flat(rest(loader, saved["state"])), flat(map(real, loader))
+    # The rank's epoch has so many samples left, which may come in another order.
+    assert len(set((first + second)[:left])) == left
+    assert set(flat(saved["rest"][rank])[:left]) <= set((first + second)[:left])
+
+    (other := sequential(rank)).load_state_dict(saved["state"])
+    next(iter(other))
+    assert flat(rest(sequential(rank), other.state_dict())) == first[3:]
+    with pytest.raises(hr.Error, match="on as many ranks"):
+        shuffled(loader.dataset, steps=4, rank=0, world_size=3).load_state_dict(saved["state"])
 
 
 @pytest.mark.parametrize("name", VIEWS)

@@ -12,7 +12,9 @@ import torch.distributed as dist
 source, state, steps = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
 dist.init_process_group("gloo")
-loader = hr.Loader(hr.open(source), 12 // dist.get_world_size(), shuffle=True, pad=True)
+index = sys.argv[4] == "True"
+shuffle, length = (True, None) if index else (hr.Shuffle(block=1, window="100KB"), 15)
+loader = hr.Loader(hr.open(source, index=index), 12 // dist.get_world_size(), shuffle, pad=True, steps=length)
 if state.exists():
     loader.load_state_dict(json.loads(state.read_text()))
 for batch in itertools.islice(loader, steps):
@@ -22,4 +24,5 @@ for batch in itertools.islice(loader, steps):
         print(json.dumps(sorted(itertools.chain(*everyone))), flush=True)
 if dist.get_rank() == 1:
     state.write_text(json.dumps(loader.state_dict()))
+dist.barrier()
 dist.destroy_process_group()

@@ -13,6 +13,12 @@ func init() {
 	register("open", open)
 	register("describe", func(_ context.Context, x *exchange, _ struct{}) (any, error) { return describe(x.dataset) })
 	register("identity", func(ctx context.Context, x *exchange, _ struct{}) (any, error) { return x.dataset.Identity(ctx) })
+	register("passed", func(_ context.Context, x *exchange, _ struct{}) (any, error) {
+		if x.dataset == nil { // a mix
+			return 0, nil
+		}
+		return x.dataset.Passed.Load(), nil
+	})
 	register("size", func(_ context.Context, _ *exchange, r struct{ Size string }) (any, error) {
 		return loader.ParseSize(r.Size)
 	})

@@ -16,10 +16,10 @@ import (
 	"headrace/internal/source"
 )
 
-// Kind says how samples can be reached, and so which promises hold.
+// Kind is how the data was opened, as states and `headrace info` name it. Code asks Counted and Ranged.
 type Kind string
 
-// The kinds of data. docs/order.md compares them.
+// Indexed data is counted and ranged, Coarse data counted and streamed, and Sequential data uncounted.
 const (
 	Indexed    Kind = "indexed"
 	Coarse     Kind = "coarse"
@@ -36,18 +36,17 @@ type Dataset struct {
 	// ShowKey means that the user asked for table.Key by name.
 	ShowKey bool
 	Shards  []*format.Shard
-	// Samples is -1 for sequential data. Bytes is the size of the shards as stored.
+	// Samples is -1 for uncounted data. Bytes is the size of the shards as stored.
 	Samples, Bytes int64
-	// Units are those of coarse data.
-	Units []order.Unit
+	// Blocks are where a stream of counted data can start. Units are the format's coarser cut, which identities hash.
+	Units, Blocks []order.Unit
+	Uncounted     *order.Uncounted
 	// Selection is set in a view of some of the stored samples, which Samples and Bytes then describe.
 	// With Draw, each epoch has its own samples, and Selection serves only lookups.
 	Selection *Selection
 	Draw      *order.Draw
 	// Joined has the hashes of what joins have added, which the identity leaves out.
-	Joined string
-	// Hold is the memory of one stream over sequential data.
-	Hold       int64
+	Joined     string
 	SkipErrors bool
 	Notify     func(message string)
 
@@ -55,6 +54,8 @@ type Dataset struct {
 	Streamer format.Streamer
 	// Expansion is the memory that decoding took for 1,024 stored ones, or zero before any read.
 	Expansion atomic.Int64
+	// Passed is how many samples a whole pass over uncounted data has given, or zero before any.
+	Passed atomic.Int64
 
 	damaged  sync.Map // of messages
 	onDamage func(error)
@@ -123,43 +124,19 @@ func (d *Dataset) Counted() bool { return d.Kind != Sequential }
 // Ranged reports whether Ranger reads the samples. Otherwise Streamer does.
 func (d *Dataset) Ranged() bool { return d.Kind == Indexed }
 
-// NeedCounts refuses what sequential data cannot do.
+// NeedCounts refuses what uncounted data cannot do.
 func (d *Dataset) NeedCounts(what string) error {
-	if d.Kind != Sequential {
+	if d.Counted() {
 		return nil
 	}
-	return fmt.Errorf("%s is read without an index, so it has no %s: open it with index=True (--index true)", d.Source.Label, what)
+	return fmt.Errorf("%s has no index, so it has no %s: open it with index=True (--index true), or run `headrace index --publish` on it once",
+		d.Source.Label, what)
 }
 
-// count numbers the samples once every shard has its layout, and tells indexed data from coarse.
-func (d *Dataset) count() error {
-	d.Kind, d.starts = Indexed, []int64{0}
-	for _, shard := range d.Shards {
-		d.Samples += shard.Layout.Count
-		d.starts = append(d.starts, d.Samples)
-		if len(shard.Layout.Units) > 0 || d.Ranger == nil {
-			d.Kind = Coarse
-		}
+// Length counts the samples. Uncounted data has one once a pass has gone through it.
+func (d *Dataset) Length() (int64, error) {
+	if passed := d.Passed.Load(); passed > 0 {
+		return passed, nil
 	}
-	if d.Kind == Indexed {
-		return nil
-	}
-	d.Units = []order.Unit{}
-	for i, shard := range d.Shards {
-		units := shard.Layout.Units
-		if len(units) == 0 {
-			units = []format.Unit{{Count: shard.Layout.Count, Bytes: index.Size(shard), Hold: 256 << 10}}
-		}
-		first := d.starts[i]
-		for _, unit := range units {
-			if unit.Count > 0 {
-				d.Units = append(d.Units, order.Unit{First: first, Count: unit.Count, Bytes: max(0, unit.Bytes), Hold: max(0, unit.Hold)})
-				first += unit.Count
-			}
-		}
-		if first != d.starts[i+1] {
-			return fmt.Errorf("%s: its parts hold %d samples, and the whole claims %d: it is corrupt", shard.URL(), first-d.starts[i], shard.Layout.Count)
-		}
-	}
-	return nil
+	return d.Samples, d.NeedCounts("length")
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"headrace/internal/format"
 	"headrace/internal/format/registry"
 	"headrace/internal/index"
@@ -82,7 +80,7 @@ func Open(ctx context.Context, options Options) (*Dataset, error) {
 		return nil, fmt.Errorf("the index that you named does not cover %s as it is now, read as %s: run `headrace index --output` again",
 			missing[0].URL(), d.Format)
 	}
-	if d.readsWhole(listing) || d.staysSequential(options.Index) {
+	if d.readsWhole(listing) || d.staysUncounted(options.Index) {
 		d.Kind, d.Samples = Sequential, -1
 		err = d.probe(ctx, reader)
 	} else {
@@ -147,18 +145,12 @@ func (d *Dataset) openReader(ctx context.Context, listing *source.Listing, optio
 	return reader, d.checkShards()
 }
 
-// staysSequential decides from the data alone, never from this machine's cache, so that all ranks agree.
-func (d *Dataset) staysSequential(mode string) bool {
+// staysUncounted decides from the data alone, never from this machine's cache, so that all ranks agree.
+func (d *Dataset) staysUncounted(mode string) bool {
 	if d.Streamer == nil || mode != IndexAuto {
 		return d.Streamer != nil && mode == IndexOff
 	}
-	if d.Bytes <= autoIndexBytes || !slices.ContainsFunc(d.index.Missing(), func(s *format.Shard) bool { return !s.Counted }) {
-		return false
-	}
-	d.Notify(fmt.Sprintf("%s (%s) has no index, so it is read sequentially: no len(), less mixing, and a resume only on as many ranks. "+
-		"To lift that, use hr.open(%[1]q, index=True), or run `headrace index --publish` on it once for all machines",
-		d.Source.Label, humanize.Bytes(uint64(d.Bytes))))
-	return true
+	return d.Bytes > autoIndexBytes && slices.ContainsFunc(d.index.Missing(), func(s *format.Shard) bool { return !s.Counted })
 }
 
 func (d *Dataset) build(options Options) index.Build {
@@ -173,7 +165,7 @@ func (d *Dataset) scan(ctx context.Context, reader format.Reader, build index.Bu
 	if err := d.index.Scan(ctx, build); err != nil {
 		return err
 	}
-	if err := d.count(); err != nil {
+	if err := d.count(ctx); err != nil {
 		return err
 	}
 	if d.Samples == 0 {

@@ -162,7 +162,10 @@ func (d *Dataset) AsOf(ctx context.Context, identity string) (*Dataset, error) {
 	}
 	m, err := manifest.Read(ctx, source.Folder{Store: first.Store, Prefix: strings.TrimSuffix(first.Key, first.Name)})
 	for number := 0; err == nil && m != nil && number < len(m.Versions) && m.Versions[number].Shards < len(root.Shards); number++ {
-		earlier := root.firstShards(m.Versions[number].Shards)
+		var earlier *Dataset
+		if earlier, err = root.firstShards(ctx, m.Versions[number].Shards); err != nil {
+			break
+		}
 		var own string
 		if own, err = earlier.Identity(ctx); own == identity && !strings.Contains(current, "+") {
 			view := earlier.Derive("")
@@ -177,17 +180,18 @@ func (d *Dataset) AsOf(ctx context.Context, identity string) (*Dataset, error) {
 }
 
 // firstShards returns the dataset as it would have been opened with only so many shards.
-func (d *Dataset) firstShards(count int) *Dataset {
+func (d *Dataset) firstShards(ctx context.Context, count int) (*Dataset, error) {
 	earlier := d.Derive("")
 	earlier.parent, earlier.Shards, earlier.Bytes = nil, d.Shards[:count], 0
 	for _, shard := range earlier.Shards {
 		earlier.Bytes += index.Size(shard)
 	}
-	if d.Kind != Sequential {
-		earlier.Samples, earlier.Units = 0, nil
-		_ = earlier.count() // it has passed on all shards
+	if d.Counted() {
+		return earlier, earlier.count(ctx)
 	}
-	return earlier
+	uncounted := *d.Uncounted
+	uncounted.Sizes, earlier.Uncounted = uncounted.Sizes[:count], &uncounted
+	return earlier, nil
 }
 
 // PublishPacked writes the index of a manifest's shards, from the offsets that their writers know, from the index

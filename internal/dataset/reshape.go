@@ -15,10 +15,15 @@ type Reshaper interface {
 	format.Streamer
 }
 
-// Reshape returns a view with samples of its own. Coarse data stays coarse, in these units.
-func (d *Dataset) Reshape(change string, schema *arrow.Schema, samples, bytes int64, units []order.Unit, reader Reshaper) *Dataset {
+// Reshape returns a view with samples of its own. Streamed data stays so, and cut turns d's units, or its blocks,
+// into those of the view.
+func (d *Dataset) Reshape(change string, schema *arrow.Schema, samples, bytes int64, cut func([]order.Unit) []order.Unit, reader Reshaper) *Dataset {
 	view := d.Derive(change)
-	view.Schema, view.ShowKey, view.Samples, view.Bytes, view.Units = schema, false, samples, bytes, units
+	view.Schema, view.ShowKey, view.Samples, view.Bytes = schema, false, samples, bytes
+	if !d.Ranged() {
+		units, blocks := d.SortedUnits()
+		view.Units, view.Blocks = cut(units), cut(blocks)
+	}
 	view.Shards = []*format.Shard{{Object: &store.Object{Store: labelOnly{label: d.Source.Label}}, Layout: &format.Layout{Count: samples}}}
 	view.Ranger, view.Streamer, view.locator, view.index = reader, reader, reader, nil
 	view.starts, view.Selection, view.Draw = []int64{0, samples}, nil, nil

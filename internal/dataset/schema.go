@@ -17,7 +17,7 @@ import (
 
 const probedShards = 8
 
-// probe finds the columns of sequential data from the start of a few shards.
+// probe finds the columns of uncounted data, and how lanes can read it, from the start of a few shards.
 func (d *Dataset) probe(ctx context.Context, reader format.Reader) error {
 	shards := evenly(d.Shards, probedShards)
 	layouts := make([]*format.Layout, len(shards))
@@ -35,22 +35,18 @@ func (d *Dataset) probe(ctx context.Context, reader format.Reader) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	for _, layout := range layouts {
-		for _, unit := range layout.Units {
-			d.Hold = max(d.Hold, unit.Hold)
-		}
-	}
+	d.Uncounted = describe(d.Shards, layouts)
 	return d.unify(reader, shards, layouts)
 }
 
 // Whole returns the dataset as it was opened, but with all its columns, and its index.
-// The index is nil for data that is sequential or that the caller reads.
+// The index is nil for data that is uncounted or that the caller reads.
 func (d *Dataset) Whole() (*Dataset, *index.Index, error) {
 	root := d.Root()
 	if s, ok := root.Ranger.(*spared); ok {
 		root = s.full
 	}
-	if root.index == nil || root.Kind == Sequential {
+	if root.index == nil || !root.Counted() {
 		return root, nil, nil
 	}
 	layouts := make([]*format.Layout, len(root.Shards))
@@ -68,7 +64,7 @@ func (d *Dataset) unify(reader format.Reader, shards []*format.Shard, layouts []
 	d.Schema = layouts[first].Schema
 	seen := map[*arrow.Schema]bool{d.Schema: true}
 	for i, layout := range layouts {
-		if seen[layout.Schema] || layout.Count == 0 && d.Kind != Sequential {
+		if seen[layout.Schema] || layout.Count == 0 && d.Counted() {
 			continue
 		}
 		seen[layout.Schema] = true

@@ -2,17 +2,13 @@ package dataset
 
 import (
 	"fmt"
-	"sort"
 	"sync"
 
 	"headrace/internal/order"
 )
 
 // List is whole numbers by position.
-type List interface {
-	Len() int64
-	At(position int64) int64
-}
+type List = order.List
 
 // Selection says which stored sample is at each position of a view.
 type Selection struct {
@@ -21,8 +17,8 @@ type Selection struct {
 	Rising bool
 	// Sorted returns the same ids, rising. A shuffle starts from that, so that its blocks are neighbours in storage.
 	Sorted func() List
-	// Units are those of coarse data, in positions of Sorted.
-	Units func() []order.Unit
+
+	units func() (units, blocks []order.Unit)
 }
 
 // Select returns a view of these stored samples. Sorted is nil if the ids are rising.
@@ -31,7 +27,9 @@ func (d *Dataset) Select(change string, ids List, sorted func() List) *Dataset {
 	if sorted != nil {
 		s.Sorted = sync.OnceValue(sorted)
 	}
-	s.Units = sync.OnceValue(func() []order.Unit { return unitsOf(s.Sorted(), d.Units) })
+	s.units = sync.OnceValues(func() (_, _ []order.Unit) {
+		return order.UnitsOf(s.Sorted(), d.Units, pickHold), order.UnitsOf(s.Sorted(), d.Blocks, pickHold)
+	})
 	view := d.Derive(change)
 	view.Selection, view.Draw, view.Samples = s, nil, ids.Len()
 	view.Bytes = d.Bytes / d.Samples * view.Samples
@@ -41,20 +39,15 @@ func (d *Dataset) Select(change string, ids List, sorted func() List) *Dataset {
 // pickHold is what a stream over selected samples decodes at once, before it drops the others.
 const pickHold = 256 << 10
 
-func unitsOf(sorted List, stored []order.Unit) (units []order.Unit) {
-	first := int64(0)
-	for _, unit := range stored {
-		count := int64(sort.Search(int(sorted.Len()-first), func(i int) bool { return sorted.At(first+int64(i)) >= unit.First+unit.Count }))
-		if count > 0 {
-			bytes := unit.Bytes/unit.Count*count + count*8 // each sample also keeps its id
-			units = append(units, order.Unit{First: first, Count: count, Bytes: bytes, Hold: unit.Hold + pickHold})
-			first += count
-		}
+// SortedUnits returns Units and Blocks or, in a selection of streamed data, those of its Sorted positions.
+func (d *Dataset) SortedUnits() (units, blocks []order.Unit) {
+	if d.Selection == nil || d.Ranged() {
+		return d.Units, d.Blocks
 	}
-	return units
+	return d.Selection.units()
 }
 
-// ID is the stored sample at a position. Find, Units, Ranger and Streamer know only stored samples.
+// ID is the stored sample at a position. Find, Blocks, Ranger and Streamer know only stored samples.
 func (d *Dataset) ID(position int64) int64 {
 	if d.Selection == nil {
 		return position

@@ -61,7 +61,7 @@ func (d *Dataset) readsWhole(listing *source.Listing) bool {
 	if at < 0 || !slices.ContainsFunc(d.Shards, func(s *format.Shard) bool { return s.Object != nil }) {
 		return false
 	}
-	effect := "it is read sequentially: no len(), less mixing, and a resume only on as many ranks"
+	effect := "each shard is read from its start, and the data has no len()"
 	if d.Streamer == nil {
 		effect = "each read downloads the file up to that place, which is slow"
 	}

@@ -27,7 +27,7 @@ type Budget struct {
 	need int64
 
 	used int64
-	// pending counts the batches or windows that were planned and are not released: while there are any,
+	// pending counts the batches that were planned and are not released: while there are any,
 	// waiting will free memory. A read that is under way may, too, if it keeps few columns.
 	pending, reading int
 	pool             pool
@@ -110,21 +110,28 @@ func (b *Budget) dataLimit() int64 {
 	return b.limit()
 }
 
-const batchRemedy = "use a smaller batch_size"
+// expect gives a part so much, if the others leave room for it, before it is short of it.
+func (b *Budget) expect(bytes int64) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if more := min(bytes-b.need, b.whole()/4*3-b.needs); b.parts > 0 && more > 0 && b.ctx.Err() == nil {
+		b.need, b.needs = b.need+more, b.needs+more
+	}
+}
 
 // SetHandover sets aside memory outside the heap, for batches on their way to the trainer. Live is
 // the data that must be held at the same time.
 func (b *Budget) SetHandover(bytes, live int64) (err error) {
 	b.update(func() {
 		b.handover = bytes
-		err = b.fit(live, "one batch", batchRemedy)
+		err = b.fit(live, batchNeed)
 		b.pool.trim(b.limit() - b.used)
 	})
 	return err
 }
 
 // acquire waits for room. If nothing is pending, no room will come: the cap then grows or fails.
-func (b *Budget) acquire(bytes int64, what, remedy string) error {
+func (b *Budget) acquire(bytes int64, n need) error {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	for b.used+bytes > b.limit() && b.pending+b.reading > 0 && b.ctx.Err() == nil {
@@ -134,10 +141,10 @@ func (b *Budget) acquire(bytes int64, what, remedy string) error {
 		return b.ctx.Err()
 	}
 	b.used += bytes
-	return b.fit(b.used, what, remedy)
+	return b.fit(b.used, n)
 }
 
-func (b *Budget) fit(bytes int64, what, remedy string) error {
+func (b *Budget) fit(bytes int64, n need) error {
 	if b.parts > 0 && bytes > b.limit() && b.ctx.Err() == nil {
 		b.needs, b.need = b.needs+max(0, bytes-b.need), max(bytes, b.need)
 	}
@@ -148,13 +155,13 @@ func (b *Budget) fit(bytes int64, what, remedy string) error {
 	needed := b.memory + short/3*4 + 8
 	if b.fixed {
 		return fmt.Errorf("%s needs a memory of at least %s, and the cap is %s: raise memory, or %s",
-			what, humanize.Bytes(uint64(needed)), humanize.Bytes(uint64(b.memory)), remedy)
+			n.what, humanize.Bytes(uint64(needed)), humanize.Bytes(uint64(b.memory)), n.remedy)
 	}
 	b.memory = needed
 	if !b.grown {
 		b.grown = true
 		b.notify(fmt.Sprintf("%s does not fit the default memory of 1 GiB, which grows to %s or more: set memory= to cap it, or %s",
-			what, humanize.Bytes(uint64(needed)), remedy))
+			n.what, humanize.Bytes(uint64(needed)), n.remedy))
 	}
 	b.limitHeap()
 	return nil

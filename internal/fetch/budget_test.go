@@ -16,13 +16,13 @@ func TestAnIdlePartHoldsUpNoOther(t *testing.T) {
 	defer end()
 	idle, busy := whole.Part(ctx), whole.Part(t.Context())
 	require.EqualValues(t, 150<<20, idle.dataLimit())
-	require.NoError(t, idle.acquire(150<<20, "a batch", ""))
+	require.NoError(t, idle.acquire(150<<20, batchNeed))
 	idle.update(func() { idle.pending++ })
 
-	require.NoError(t, busy.acquire(200<<20, "a batch", ""))
+	require.NoError(t, busy.acquire(200<<20, batchNeed))
 	require.EqualValues(t, 300<<20, idle.dataLimit()+busy.dataLimit())
 	idle.update(func() { idle.pending-- })
-	require.ErrorContains(t, idle.acquire(1<<20, "a batch", ""), "raise memory")
+	require.ErrorContains(t, idle.acquire(1<<20, batchNeed), "raise memory")
 
 	end()
 	require.Eventually(t, func() bool { return busy.dataLimit() == 300<<20 }, 5*time.Second, time.Millisecond)

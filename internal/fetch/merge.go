@@ -2,10 +2,8 @@ package fetch
 
 import (
 	"slices"
-	"sort"
 
 	"headrace/internal/dataset"
-	"headrace/internal/order"
 )
 
 // A read passes over samples that nobody wants if they cost less than another request: up to largestGap bytes, and
@@ -27,10 +25,10 @@ type merger struct {
 // newMerger makes reads of up to largest bytes.
 func newMerger(d *dataset.Dataset, largest int64) merger {
 	m := merger{dataset: d}
-	if d.Kind == dataset.Coarse {
+	if !d.Ranged() {
 		var bytes int64
-		for _, unit := range d.Units {
-			bytes += unit.Bytes
+		for _, block := range d.Blocks {
+			bytes += block.Bytes
 		}
 		m.sample = max(1, bytes/max(1, d.Stored()))
 		return m
@@ -47,9 +45,9 @@ func newMerger(d *dataset.Dataset, largest int64) merger {
 
 // together counts the first of the distinct, sorted ids that one read serves.
 func (m merger) together(ids []int64) int {
-	if m.dataset.Kind == dataset.Coarse {
-		unit := unitOf(m.dataset, ids[0])
-		n, _ := slices.BinarySearch(ids, unit.First+unit.Count)
+	if !m.dataset.Ranged() {
+		block := m.dataset.BlockOf(ids[0])
+		n, _ := slices.BinarySearch(ids, block.First+block.Count)
 		return n
 	}
 	_, _, following := m.dataset.Find(ids[0])
@@ -67,15 +65,11 @@ func (m merger) together(ids []int64) int {
 // sparse means that most of a read is unwanted, so that copying the rest out is worth it.
 func sparse(ids []int64) bool { return 2*int64(len(ids)) < ids[len(ids)-1]-ids[0]+1 }
 
-func unitOf(d *dataset.Dataset, id int64) order.Unit {
-	return d.Units[sort.Search(len(d.Units), func(i int) bool { return d.Units[i].First > id })-1]
-}
-
-// unitsAtOnce is how many units are searched for a few samples at a time. Each decodes much that it drops.
-func unitsAtOnce(d *dataset.Dataset) int {
+// blocksAtOnce is how many blocks are searched for a few samples at a time. Each decodes much that it drops.
+func blocksAtOnce(d *dataset.Dataset) int {
 	var hold int64
-	for _, unit := range d.Units {
-		hold = max(hold, unit.Hold)
+	for _, block := range d.Blocks {
+		hold = max(hold, block.Hold)
 	}
 	return int(min(32, max(4, (128<<20)/(hold+chunkBytes))))
 }

@@ -2,61 +2,124 @@ package fetch
 
 import (
 	"context"
-	"sort"
+	"errors"
+	"fmt"
+	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/dataset"
+	"headrace/internal/format"
+	"headrace/internal/table"
 )
 
-// pickBytes is how much a picker decodes at once. Many run at a time, and each drops much of it.
-const pickBytes = 256 << 10
+// chunkBytes is how much is asked of a stream at once, and pickBytes how much if most of it is dropped.
+const chunkBytes, pickBytes = 4 << 20, 256 << 10
 
-// picker reads positions [next, end) of a rising list of ids that lie in one unit. Without a list, positions are ids.
+// picker reads rising ids of one block of counted data, up to end. It opens its stream when first asked.
 type picker struct {
-	ids       dataset.List
-	next, end int64
-	stored    unitReader
-	// last is the sample before next, which the list may repeat.
+	ctx     context.Context
+	dataset *dataset.Dataset
+	schema  *arrow.Schema
+	end     int64
+	tally
+
+	stream format.Stream
+	// next is the stream's next sample, and last the one before it, which a list may repeat.
+	next int64
 	last Sample
+	// damage ended the stream, and is the fault of every later sample.
+	damage error
 }
 
-func newPicker(d *dataset.Dataset, schema *arrow.Schema, ids dataset.List, next, end int64) *picker {
-	p := &picker{ids: ids, next: next, end: end, stored: unitReader{dataset: d, schema: schema, next: next, end: end, bytes: chunkBytes}}
+// read returns the samples at positions [first, first+count) of a list. Without one, positions are ids.
+func (p *picker) read(ids dataset.List, first, count int64) ([]Sample, error) {
+	at := func(i int) int64 { return first + int64(i) }
 	if ids != nil {
-		p.stored.next, p.stored.end, p.stored.bytes = ids.At(next), ids.At(end-1)+1, pickBytes
+		at = func(i int) int64 { return ids.At(first + int64(i)) }
 	}
-	return p
+	samples, last := make([]Sample, 0, count), at(int(count)-1)
+	bytes := int64(chunkBytes)
+	if last-at(0) >= 2*count {
+		bytes = pickBytes
+	}
+	for id := at(0); len(samples) < int(count); {
+		if p.stream == nil && p.damage == nil && id >= p.next {
+			p.next = id
+		}
+		read, from, before := Sample{}, p.next, len(samples)
+		if id >= p.next {
+			var err error
+			if read, err = p.chunk(last+1-p.next, bytes); err != nil {
+				return nil, err
+			}
+		}
+		for id < p.next {
+			if id >= from {
+				p.last, p.last.Row, p.last.ID = read, int(id-from), id
+			}
+			if samples = append(samples, p.last); len(samples) == int(count) {
+				break
+			}
+			id = at(len(samples))
+		}
+		if err := p.keep(read.Chunk, samples[before:]); err != nil {
+			return nil, err
+		}
+	}
+	return samples, nil
 }
 
-// read returns from 1 to rows samples.
-func (p *picker) read(ctx context.Context, rows int64) (part, error) {
-	if p.ids == nil {
-		read, err := p.stored.read(ctx, rows)
-		p.next = p.stored.next
-		return read, err
+// keep copies the samples of a chunk that is mostly unwanted.
+func (p *picker) keep(chunk *table.Chunk, wanted []Sample) error {
+	if chunk == nil || 2*len(wanted) >= chunk.Len {
+		p.add(chunk)
+		return nil
 	}
-	var read part
-	for p.stored.next <= p.ids.At(p.next) {
-		var err error
-		if read, err = p.stored.read(ctx, p.ids.At(p.next+rows-1)+1-p.stored.next); err != nil {
-			return part{}, err
+	err := Detach(p.schema, wanted)
+	if p.add(nil); err == nil && len(wanted) > 0 {
+		p.last = wanted[len(wanted)-1]
+		p.add(p.last.Chunk)
+	}
+	return err
+}
+
+// chunk returns the first of the stream's next samples.
+func (p *picker) chunk(rows, bytes int64) (first Sample, err error) {
+	shard, row, _ := p.dataset.Find(p.next)
+	if first.Shard = shard; p.damage == nil {
+		first.Chunk, err = p.decode(p.dataset.Shards[shard], row, rows, bytes)
+		if corrupt := new(format.Corrupt); errors.As(err, &corrupt) && p.dataset.SkipErrors {
+			p.damage = err
+		} else if err != nil {
+			return first, err
 		}
 	}
-	samples := make([]Sample, sort.Search(int(rows), func(i int) bool { return p.ids.At(p.next+int64(i)) >= p.stored.next }))
-	ids := make([]int64, len(samples))
-	for i := range samples {
-		if ids[i], samples[i] = p.ids.At(p.next+int64(i)), p.last; read.chunk != nil {
-			samples[i] = read.sample(int(ids[i] - read.id))
+	if p.damage != nil {
+		first.Chunk = table.Build(p.schema, int(rows), func(int, *table.Rows) error { return p.damage })
+	}
+	p.next += int64(first.Chunk.Len)
+	return first, nil
+}
+
+func (p *picker) decode(shard *format.Shard, row, rows, bytes int64) (chunk *table.Chunk, err error) {
+	defer guard(shard.URL, &err)
+	if p.stream == nil {
+		stream, err := p.dataset.Streamer.Stream(p.ctx, shard, p.schema, format.Cursor{Row: row}, row+p.end-p.next)
+		if err != nil {
+			return nil, err
 		}
+		p.stream = stream
 	}
-	if err := Detach(p.stored.schema, samples); err != nil {
-		return part{}, err
+	if chunk, err = p.tally.next(p.stream, rows, bytes); errors.Is(err, io.EOF) {
+		err = &format.Corrupt{Place: shard.URL(), Err: fmt.Errorf("it ends after %d of its %d samples: copy it again", row, shard.Layout.Count)}
 	}
-	p.next, p.last = p.next+int64(len(samples)), samples[len(samples)-1]
-	return part{chunk: p.last.Chunk, ids: ids, shard: p.last.Shard}, nil
+	return chunk, err
 }
 
 func (p *picker) close() {
-	p.stored.close()
+	if p.stream != nil {
+		p.stream.Close()
+		p.stream = nil
+	}
 }

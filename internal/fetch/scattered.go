@@ -2,12 +2,10 @@ package fetch
 
 import (
 	"cmp"
-	"io"
 	"iter"
 	"slices"
 	"sync"
 
-	"headrace/internal/dataset"
 	"headrace/internal/order"
 	"headrace/internal/table"
 )
@@ -15,10 +13,10 @@ import (
 // MostScattered bounds the ids of a Scattered feed.
 const MostScattered = 1 << (64 - indexBits)
 
-// scattered feeds samples that lie anywhere, as those of a view do. Its scout looks a stretch ahead, and makes one
-// request of repeats and of neighbours. Its planner starts each when the first of its samples is due.
+// scattered plans samples that lie anywhere, as those of a view do. Its scout looks a stretch ahead, and makes one
+// request of repeats and of neighbours. Each is started when the first of its samples is due.
 type scattered struct {
-	*pieces
+	*Feed
 	picks     iter.Seq[order.Pick]
 	stretches chan stretch
 	// measured is closed once the first batch has shown how much memory samples take.
@@ -28,151 +26,124 @@ type scattered struct {
 	frequent  func(samples int64) []bool
 	marked    []bool
 	markedFor int64
-	kept      map[int64]slot
+	kept      map[int64]place
 	keptBytes int64
 }
 
-// Scattered feeds any stored samples of indexed or coarse data. Block is as for Ranged. Frequent, if set,
-// marks the classes that are worth keeping in memory, given room for so many samples.
-func Scattered(job Job, picks iter.Seq[order.Pick], block int64, frequent func(samples int64) []bool) Feed {
+// Scattered feeds any stored samples of counted data. Frequent, if set, marks the classes that are worth keeping in
+// memory, given room for so many samples.
+func Scattered(job Job, picks iter.Seq[order.Pick], frequent func(samples int64) []bool) *Feed {
 	f := &scattered{
-		pieces: newPieces(job, block), picks: picks, stretches: make(chan stretch), measured: make(chan struct{}),
-		frequent: frequent, kept: map[int64]slot{},
+		Feed: newFeed(job), picks: picks, stretches: make(chan stretch), measured: make(chan struct{}),
+		frequent: frequent, kept: map[int64]place{},
 	}
-	if job.Dataset.Kind == dataset.Coarse {
-		f.readers = make(chan struct{}, unitsAtOnce(job.Dataset))
+	if !job.Dataset.Ranged() {
+		f.readers = make(chan struct{}, blocksAtOnce(job.Dataset))
 	}
 	go f.scout()
-	go f.plan()
-	return f
+	go f.plan(f.walk)
+	return f.Feed
 }
 
-// slot is one sample of a batch.
-type slot struct {
-	piece *piece
-	row   int
-}
-
-func (f *scattered) Next() ([]Sample, error) {
-	batch, err := f.nextBatch()
-	if err != nil {
-		return nil, err
-	}
-	for _, slot := range batch.slots {
-		p := slot.piece
-		if err := f.await(p); err != nil {
-			return nil, err
-		}
-		f.samples = append(f.samples, part{chunk: p.chunk, id: p.id, stride: 1, ids: p.ids, shard: p.shard}.sample(slot.row))
-		if p.uses--; p.uses == 0 {
-			f.spent = append(f.spent, p)
-		}
-	}
-	return f.samples, batch.err
-}
-
-func (f *scattered) plan() {
-	defer close(f.batches)
+func (f *scattered) walk() error {
 	measured := sync.OnceFunc(func() { close(f.measured) })
 	for {
 		next, err := receive(f.Context, f.stretches)
-		if err == io.EOF {
-			return
-		} else if err = cmp.Or(err, next.err); err != nil {
-			send(f.Context, f.batches, &plannedBatch{err: err})
-			return
+		if err = cmp.Or(err, next.err); err != nil {
+			return err
 		}
 		for _, size := range next.sizes {
-			slots := next.slots[:size]
-			next.slots = next.slots[size:]
-			batch := f.planBatch(slots)
-			if batch.err != nil {
-				send(f.Context, f.batches, batch)
-				return
+			if err := f.planBatch(next.slots[:size]); err != nil {
+				f.planning = &plannedBatch{}
+				return err
 			}
-			if clear(slots); !f.hand(batch) {
-				return
+			clear(next.slots[:size])
+			next.slots = next.slots[size:]
+			if err := f.hand(); err != nil {
+				return err
 			}
 			measured()
 		}
 	}
 }
 
-func (f *scattered) planBatch(slots []plannedSlot) *plannedBatch {
-	batch := &plannedBatch{slots: make([]slot, len(slots))}
-	for i, planned := range slots {
-		if r := planned.request; r != nil && !r.started {
-			r.started = true
-			if err := f.start(r); err != nil {
-				return &plannedBatch{err: err}
+func (f *scattered) planBatch(slots []plannedSlot) error {
+	for _, planned := range slots {
+		r := planned.request
+		if r != nil && !r.started {
+			if err := f.startRequest(r); err != nil {
+				return err
 			}
-			batch.bytes, batch.reads = batch.bytes+r.held, batch.reads+1
 		}
-		batch.slots[i] = planned.slot
+		if f.take(planned.piece, int64(planned.row)); r == nil {
+			continue
+		}
+		if r.uses--; r.uses == 0 {
+			f.spend(r.piece)
+		}
 	}
-	return batch
+	return nil
 }
 
-func (f *scattered) start(r *request) error {
-	d, p := f.Dataset, r.piece
-	what, remedy, expansion := "one batch", batchRemedy, d.Expansion.Load()
-	if p.charge = r.peak; d.Kind == dataset.Coarse {
-		what, remedy = "one batch, with the pages that are being decoded,", "write the data in smaller pieces with `headrace pack`"
-	} else {
-		p.charge = max(r.peak, storedBytes(r.span)*expansion/1024)
+var pickNeed = need{"one batch, with the pages that are being decoded,", "write the data in smaller pieces with `headrace pack`"}
+
+func (f *scattered) startRequest(r *request) error {
+	p, need, expansion := r.piece, pickNeed, f.Dataset.Expansion.Load()
+	if r.started, p.charge = true, r.peak; f.Dataset.Ranged() {
+		p.charge, need = max(r.peak, storedBytes(r.span)*expansion/1024), batchNeed
 	}
-	if err := f.begin(p, what, remedy); err != nil {
+	if err := f.start(p, need, func() error { return f.serve(r) }); err != nil {
 		return err
 	}
-	go f.serve(r)
-	if d.Kind == dataset.Indexed && expansion == 0 && storedBytes(r.span) > 0 {
+	if f.planning.bytes += r.held - p.asked; f.Dataset.Ranged() && expansion == 0 && storedBytes(r.span) > 0 {
 		<-p.done // until one piece is decoded, nothing says how much memory the others will take
 	}
 	return nil
 }
 
-func (f *scattered) serve(r *request) {
+func (f *scattered) serve(r *request) (err error) {
 	p := r.piece
-	defer f.end(p)
-	var samples []Sample
-	if f.Dataset.Kind == dataset.Coarse {
-		samples = make([]Sample, len(r.ids))
-		p.err = takeFromUnit(f.Context, f.Dataset, f.Schema, r.ids, samples)
-	} else if f.decode(p, r.span); p.ids != nil {
-		for _, id := range r.ids {
-			samples = append(samples, Sample{Ref: table.Ref{Chunk: p.chunk, Row: int(id - p.id)}})
+	if r.kept != nil {
+		defer func() { r.kept.err = err }()
+	}
+	if !f.Dataset.Ranged() {
+		p.samples = make([]Sample, len(r.ids))
+		if err = takeFromBlock(f.Context, f.Dataset, f.Schema, r.ids, p.samples); err == nil {
+			f.own(p)
 		}
+	} else if err = f.decode(p, r.span); err == nil && r.listed {
+		err = f.copyTo(p, p, r.ids)
 	}
-	if p.err == nil && p.ids != nil {
-		f.copyTo(p, samples)
+	if err == nil && r.kept != nil {
+		err = f.copyTo(r.kept, p, r.keep)
 	}
-	if r.kept == nil {
-		return
-	}
-	if r.kept.ids, r.kept.err = r.keep, p.err; p.err == nil {
-		samples = samples[:0]
-		for _, id := range r.keep {
-			row := int(id - p.id)
-			if p.ids != nil {
-				row, _ = slices.BinarySearch(p.ids, id)
-			}
-			samples = append(samples, Sample{Ref: table.Ref{Chunk: p.chunk, Row: row}})
-		}
-		f.copyTo(r.kept, samples)
-	}
+	return err
 }
 
-// copyTo makes a piece hold copies of these samples, and nothing else.
-func (f *scattered) copyTo(p *piece, samples []Sample) {
-	if p.err = Detach(f.Schema, samples); p.err != nil {
-		return
+// copyTo makes a piece hold copies of these samples of another, and nothing else.
+func (f *scattered) copyTo(p, from *piece, ids []int64) error {
+	samples := make([]Sample, len(ids))
+	for i, id := range ids {
+		if samples[i] = (Sample{Ref: table.Ref{Chunk: from.chunk, Row: int(id - from.id)}, ID: id, Shard: from.shard}); from.chunk == nil {
+			row, _ := slices.BinarySearchFunc(from.samples, id, func(s Sample, id int64) int { return cmp.Compare(s.ID, id) })
+			samples[i] = from.samples[row]
+		}
 	}
-	p.chunk = samples[0].Chunk
-	p.chunk.Prepare()
-	charge := p.chunk.Bytes()
+	if err := Detach(f.Schema, samples); err != nil {
+		return err
+	}
+	p.chunk, p.samples = nil, samples
+	f.own(p)
+	return nil
+}
+
+// own charges a piece for its samples, which were detached.
+func (f *scattered) own(p *piece) {
+	chunk := p.samples[0].Chunk
+	chunk.Prepare()
+	charge := chunk.Bytes() + sampleBytes*int64(chunk.Len)
 	f.Budget.update(func() {
-		f.Budget.used += charge - p.charge
-		p.charge = charge
+		f.settle(p, charge)
 		f.giveBack(p)
 	})
 }

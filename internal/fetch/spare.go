@@ -9,6 +9,7 @@ import (
 
 	"headrace/internal/dataset"
 	"headrace/internal/format"
+	"headrace/internal/table"
 )
 
 // sparePlaces is how many places AnyGood tries.
@@ -17,7 +18,7 @@ const sparePlaces = 64
 // AnyGood returns one sample that decodes, the same one every time, or nothing.
 func AnyGood(ctx context.Context, d *dataset.Dataset, schema *arrow.Schema) (found []Sample, err error) {
 	for place := range int64(sparePlaces) {
-		if d.Kind != dataset.Sequential {
+		if d.Counted() {
 			found, err = Take(ctx, d, schema, []int64{place * d.Samples / sparePlaces})
 		} else if place < int64(len(d.Shards)) {
 			found, err = firstGood(ctx, d, schema, int(place))
@@ -43,7 +44,7 @@ func firstGood(ctx context.Context, d *dataset.Dataset, schema *arrow.Schema, sh
 		if err != nil {
 			return nil, err
 		}
-		if sample := (part{chunk: chunk, id: sequentialID(shard, row), shard: shard}).sample(0); sample.Fault() == nil {
+		if sample := (Sample{Ref: table.Ref{Chunk: chunk}, ID: uncountedID(shard, chunk, 0, row), Shard: shard}); sample.Fault() == nil {
 			return []Sample{sample}, nil
 		}
 	}

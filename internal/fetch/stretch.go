@@ -1,12 +1,10 @@
 package fetch
 
 import (
-	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
-	"headrace/internal/dataset"
 	"headrace/internal/format"
 	"headrace/internal/order"
 )
@@ -26,9 +24,15 @@ type stretch struct {
 	err   error
 }
 
+// place is a row of a piece.
+type place struct {
+	piece *piece
+	row   int
+}
+
 // plannedSlot has no request if its sample was kept from an earlier stretch.
 type plannedSlot struct {
-	slot
+	place
 	request *request
 }
 
@@ -39,7 +43,9 @@ type request struct {
 	piece *piece
 	// Reading takes peak bytes, of which held stay until the last sample was delivered.
 	peak, held int64
-	started    bool
+	// listed means that the piece holds just these samples. Uses counts the slots that are left to plan.
+	listed, started bool
+	uses            int
 	// keep lists the ids that are copied to kept, for later stretches.
 	keep []int64
 	kept *piece
@@ -52,8 +58,8 @@ func (f *scattered) scout() {
 	var picks []order.Pick
 	var sizes []int
 	batches := int64(1)
-	if f.Dataset.Kind == dataset.Coarse {
-		batches = longestStretch // each stretch may have to decode every unit
+	if !f.Dataset.Ranged() {
+		batches = longestStretch // each stretch may have to decode every block
 	}
 	length, listed, size := f.stretchLength(batches), f.Sizes, 0
 	for pick := range f.picks {
@@ -105,7 +111,7 @@ func (f *scattered) offer(picks []order.Pick, sizes []int) bool {
 	for _, r := range requests {
 		held, passing = held+r.held, max(passing, r.peak-r.held)
 	}
-	// Halving does not shrink what one unit needs while it is decoded, so it stops once the samples are few.
+	// Halving does not shrink what one block needs while it is decoded, so it stops once the samples are few.
 	if half := len(sizes) / 2; held+passing > limit*2/3 && held > limit/16 && half > 0 {
 		first := 0
 		for _, size := range sizes[:half] {
@@ -123,7 +129,7 @@ func (f *scattered) merge(picks []order.Pick, merger merger) (slots []plannedSlo
 	keys := make([]uint64, 0, len(picks))
 	for i, pick := range picks {
 		if kept, ok := f.kept[pick.ID]; ok {
-			slots[i].slot = kept
+			slots[i].place = kept
 		} else {
 			keys = append(keys, uint64(pick.ID)<<indexBits|uint64(i))
 		}
@@ -134,17 +140,15 @@ func (f *scattered) merge(picks []order.Pick, merger merger) (slots []plannedSlo
 		ids[i] = int64(key >> indexBits)
 	}
 	for ids = slices.Compact(ids); len(ids) > 0; {
-		r := &request{ids: ids[:merger.together(ids)], piece: &piece{id: ids[0], done: make(chan struct{})}}
-		if f.Dataset.Kind == dataset.Coarse || sparse(r.ids) {
-			r.piece.ids = r.ids
-		}
+		r := &request{ids: ids[:merger.together(ids)], piece: newPiece(ids[0], 0)}
+		r.listed = !f.Dataset.Ranged() || sparse(r.ids)
 		for row, id := range r.ids {
-			if r.piece.ids == nil {
+			if !r.listed {
 				row = int(id - r.ids[0])
 			}
 			for ; len(keys) > 0 && int64(keys[0]>>indexBits) == id; keys = keys[1:] {
-				slots[keys[0]&(1<<indexBits-1)] = plannedSlot{slot{r.piece, row}, r}
-				r.piece.uses++
+				slots[keys[0]&(1<<indexBits-1)] = plannedSlot{place{r.piece, row}, r}
+				r.uses++
 			}
 		}
 		requests, ids = append(requests, r), ids[len(r.ids):]
@@ -159,11 +163,11 @@ func (f *scattered) measure(requests []*request) error {
 	group.SetLimit(concurrency(d))
 	expansion := max(1024, d.Expansion.Load())
 	for _, r := range requests {
-		if d.Kind == dataset.Coarse {
-			unit := unitOf(d, r.ids[0])
+		if !d.Ranged() {
+			block := d.BlockOf(r.ids[0])
 			r.piece.shard, _, _ = d.Find(r.ids[0])
-			r.held = (unit.Bytes/unit.Count + 8) * int64(len(r.ids))
-			r.peak = 2*r.held + unit.Hold + pickBytes
+			r.held = (block.Bytes/block.Count + 8) * int64(len(r.ids))
+			r.peak = 2*r.held + block.Hold + pickBytes
 			continue
 		}
 		group.Go(func() (err error) {
@@ -172,7 +176,7 @@ func (f *scattered) measure(requests []*request) error {
 			}
 			stored := storedBytes(r.span)
 			r.peak = max(capacityFor(stored), stored*expansion/1024)
-			if r.held = r.peak; r.piece.ids != nil {
+			if r.held = r.peak; r.listed {
 				r.held = 0
 				for _, id := range r.ids {
 					r.held += (r.span.Offsets[id-r.ids[0]+1] - r.span.Offsets[id-r.ids[0]]) * expansion / 1024
@@ -185,11 +189,11 @@ func (f *scattered) measure(requests []*request) error {
 }
 
 // keepFrequent has the samples that will come most often kept, while there is room.
-func (f *scattered) keepFrequent(picks []order.Pick, slots []plannedSlot, room, sampleBytes int64) {
+func (f *scattered) keepFrequent(picks []order.Pick, slots []plannedSlot, room, sample int64) {
 	if f.frequent == nil {
 		return
 	}
-	if samples := room / (sampleBytes + keptBytes); f.marked == nil || samples < f.markedFor/2 || samples > 2*f.markedFor {
+	if samples := room / (sample + keptBytes); f.marked == nil || samples < f.markedFor/2 || samples > 2*f.markedFor {
 		f.marked, f.markedFor = f.frequent(samples), samples
 	}
 	for i, pick := range picks {
@@ -202,9 +206,9 @@ func (f *scattered) keepFrequent(picks []order.Pick, slots []plannedSlot, room, 
 			continue
 		}
 		if r.kept == nil {
-			r.kept = &piece{shard: r.piece.shard, done: r.piece.done, uses: math.MaxInt}
+			r.kept = &piece{done: r.piece.done}
 		}
-		f.kept[pick.ID], f.keptBytes = slot{r.kept, len(r.keep)}, f.keptBytes+bytes
+		f.kept[pick.ID], f.keptBytes = place{r.kept, len(r.keep)}, f.keptBytes+bytes
 		r.keep = append(r.keep, pick.ID)
 	}
 }

@@ -30,8 +30,8 @@ func TakeIDs(ctx context.Context, d *dataset.Dataset, schema *arrow.Schema, ids 
 	found := make([]Sample, len(wanted))
 	group, ctx := errgroup.WithContext(ctx)
 	take, workers := takeRun, concurrency(d)
-	if d.Kind == dataset.Coarse {
-		take, workers = takeFromUnit, unitsAtOnce(d)
+	if !d.Ranged() {
+		take, workers = takeFromBlock, blocksAtOnce(d)
 	}
 	group.SetLimit(workers)
 	merger := newMerger(d, largestPiece)
@@ -92,18 +92,13 @@ func readSpan(ctx context.Context, d *dataset.Dataset, span format.Span) (chunk 
 	return d.Ranger.Read(ctx, span)
 }
 
-func takeFromUnit(ctx context.Context, d *dataset.Dataset, schema *arrow.Schema, ids []int64, out []Sample) error {
-	reader := newPicker(d, schema, dataset.IDs(ids), 0, int64(len(ids)))
-	defer reader.close()
-	for len(out) > 0 {
-		part, err := reader.read(ctx, int64(len(out)))
-		if err != nil {
-			return err
-		}
-		for row := range part.chunk.Len {
-			out[row] = part.sample(row)
-		}
-		out = out[part.chunk.Len:]
+func takeFromBlock(ctx context.Context, d *dataset.Dataset, schema *arrow.Schema, ids []int64, out []Sample) error {
+	p := &picker{ctx: ctx, dataset: d, schema: schema, end: ids[len(ids)-1] + 1}
+	defer p.close()
+	samples, err := p.read(dataset.IDs(ids), 0, int64(len(ids)))
+	if err != nil {
+		return err
 	}
-	return nil
+	copy(out, samples)
+	return Detach(schema, out) // its chunks may be slices of much more
 }

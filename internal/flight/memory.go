@@ -30,11 +30,11 @@ func (r request) checkLanes(ctx context.Context) error {
 	state := loader.State{Order: o.Order}
 	if len(r.from.State) > 0 {
 		var err error
-		if state, err = loader.Restore(ctx, d, r.from.State); err != nil {
+		if state, err = loader.Restore(ctx, d, o.Options, r.from.State); err != nil {
 			return err
 		}
 	}
-	plan := order.Plan{Settings: state.Order, Samples: d.Samples, Bytes: d.Bytes, Step: o.BatchSize * o.Accumulate * o.WorldSize, WorldSize: o.WorldSize}
+	plan := order.Plan{Settings: state.Order, Samples: d.Samples, Bytes: d.Bytes, Step: o.BatchSize * o.Accumulate * o.WorldSize, WorldSize: o.WorldSize, Slices: o.WorldSize}
 	lanes := plan.Start(0).Last().Lanes // as in every later epoch
 	if state.Position != nil {
 		if resumed, err := plan.Resume(*state.Position); err == nil { // the loader reports a damaged one

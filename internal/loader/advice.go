@@ -3,56 +3,55 @@ package loader
 import (
 	"fmt"
 
-	"github.com/dustin/go-humanize"
-
 	"headrace/internal/dataset"
+	"headrace/internal/order"
 )
 
-// wellMixed is the fewest places that a window should draw on.
-const wellMixed = 64
+const (
+	// wellMixed is the fewest places that a shuffle should draw on, unless it holds much of the data at a time.
+	wellMixed = 64
+	// decodedAtOnce is how much data a scattered view can decode again and again unnoticed.
+	decodedAtOnce = 256 << 20
+)
 
-// Advice says where these options get less than the usual promises from this dataset.
-func (o Options) Advice(d *dataset.Dataset) (messages []string) {
-	if d.Kind != dataset.Sequential && o.Steps == 0 && o.Listed == nil && d.Samples > 0 && o.usable(d.Samples) == 0 {
-		return []string{fmt.Sprintf("%s has %d samples and a step takes %d, so with drop_last every pass is empty: use a smaller batch_size",
-			d.Source.Label, d.Samples, o.step())}
-	}
-	places, hold, bytes := int64(len(d.Shards)), d.Hold, d.Bytes
-	firstWindow := o.Order.WindowBytes()
-	switch d.Kind {
-	case dataset.Indexed:
+// Advice says where these options get less than the usual promises from this dataset. Each message follows its name.
+func (o Options) Advice(d *dataset.Dataset, from State) (messages []string) {
+	if d.Counted() && o.Steps == 0 && o.Listed == nil && d.Samples > 0 && o.usable(d.Samples) == 0 {
+		return []string{fmt.Sprintf("has %d samples and a step takes %d, so with drop_last every pass is empty: use a smaller batch_size",
+			d.Samples, o.step())}
+	} else if d.Ranged() || d.Samples == 0 {
 		return nil
-	case dataset.Coarse:
-		units := o.plan(d).Units
-		places, bytes = int64(len(units)), 0
-		for _, unit := range units {
-			hold, bytes = max(hold, unit.Hold), bytes+unit.Bytes
-		}
-		if scattered := o.Listed != nil || d.Draw != nil || d.Selection != nil && !d.Selection.Rising && !o.Order.Shuffle; scattered && bytes > firstWindow {
-			return []string{fmt.Sprintf("%s can only be read in large pieces, and this view needs samples from many at a time, "+
-				"so it will decode much more than it delivers: raise memory, or write it again with `headrace pack`", d.Source.Label)}
-		} else if scattered {
+	}
+	plan, bytes := o.plan(d, from.StartOf(0)), d.Bytes
+	if d.Counted() {
+		bytes = total(plan.Blocks)
+	}
+	if o.Listed != nil || d.Draw != nil || d.Selection != nil && !d.Selection.Rising && !plan.Shuffle {
+		if bytes <= decodedAtOnce {
 			return nil
 		}
-	case dataset.Sequential:
-		firstWindow = o.Order.SequentialWindow(0)
-		if places < o.WorldSize {
-			messages = append(messages, fmt.Sprintf("%s has %d shards for %d ranks, so several ranks read each in full: index=True avoids that",
-				d.Source.Label, places, o.WorldSize))
-		}
+		return []string{"can only be read in large pieces, and this view needs samples from many at a time, " +
+			"so it will decode much more than it delivers: raise memory, or write it again with `headrace pack`"}
 	}
-	places = min(o.Order.Streams(hold), max(1, places/o.WorldSize))
-	if !o.Order.Shuffle || o.WorldSize == 1 && bytes <= firstWindow {
-		return messages
+	lanes, held := plan.Places()
+	if plan.Uneven() && lanes < o.WorldSize && bytes > decodedAtOnce {
+		messages = append(messages, "can be entered in fewer places than there are ranks, so several ranks read the same bytes: "+
+			"write it in more shards with `headrace pack`")
 	}
-	if d.Kind == dataset.Coarse && o.WorldSize > 1 {
-		messages = append(messages, fmt.Sprintf("%s can only be read in large pieces, so its shuffled order depends on the number of ranks",
-			d.Source.Label))
+	samples := d.Samples
+	if !d.Counted() {
+		samples = d.Bytes / d.Uncounted.SampleBytes
 	}
-	if places < wellMixed {
-		messages = append(messages, fmt.Sprintf("%s is shuffled through a window of %s that draws on few places at a time (about %d), so data "+
-			"stored sorted will mix poorly: write it again with `headrace pack --shuffle`, or raise hr.Shuffle(window=) and memory",
-			d.Source.Label, humanize.IBytes(uint64(o.Order.WindowBytes())), places))
+	if plan.Shuffle && lanes < wellMixed && held < samples/4 {
+		messages = append(messages, "is shuffled from few places at a time, so it will mix poorly if it is stored sorted: "+
+			"write it again with `headrace pack --shuffle`, or raise hr.Shuffle(window=) and memory")
 	}
 	return messages
+}
+
+func total(blocks []order.Unit) (bytes int64) {
+	for _, block := range blocks {
+		bytes += block.Bytes
+	}
+	return bytes
 }

@@ -20,7 +20,8 @@ type Listed struct {
 // listedRound is what each listed batch counts as in Batch.First, as the sizes on other ranks are unknown.
 const listedRound = 1 << 32
 
-func (r *Run) startListed(job fetch.Job) error {
+func (r *Run) startListed() error {
+	job := r.job
 	for _, batch := range r.Listed.Batches {
 		if job.Sizes = append(job.Sizes, len(batch)); len(batch) == 0 || len(batch) > largestStep {
 			return errors.New("a batch must hold from 1 to 2^24 samples")
@@ -37,12 +38,12 @@ func (r *Run) startListed(job fetch.Job) error {
 				return
 			}
 		}
-	}, 0, nil)
+	}, nil)
 	return nil
 }
 
 func (r *Run) nextListed() ([]fetch.Sample, bool, error) {
-	samples, err := r.feed.Next()
+	samples, err := r.feed.Next(0)
 	r.state.Taken += listedRound
 	return samples, false, err
 }

@@ -30,9 +30,10 @@ type Options struct {
 	Budget *fetch.Budget `json:"-"`
 	// Ahead, if positive, is how many samples of an endless stream will be taken, on all ranks. No more are read.
 	Ahead int64 `json:"-"`
-	// Strided is that of order.Plan.
-	Strided bool    `json:"-"`
-	Listed  *Listed `json:"listed,omitempty"`
+	// Adjacent and Slices, if positive, are those of order.Plan.
+	Adjacent int64   `json:"-"`
+	Slices   int64   `json:"-"`
+	Listed   *Listed `json:"listed,omitempty"`
 }
 
 const largestStep = 1 << 24
@@ -54,8 +55,8 @@ func (o Options) Check(d *dataset.Dataset) error {
 		return errors.New("the shuffle's window and block must be positive")
 	case o.Steps > 0 && d.Samples == 0:
 		return fmt.Errorf("%s holds no samples to take steps over", d.Source.Label)
-	case d.Kind == dataset.Sequential && o.WorldSize > 1 && o.Steps == 0:
-		return fmt.Errorf("%s is read without an index, so %d ranks would take unequal numbers of steps and hang: "+
+	case !d.Counted() && o.WorldSize > 1 && o.Steps == 0:
+		return fmt.Errorf("%s has no index, so its length is unknown, and %d ranks could not end a pass together: "+
 			"set steps= (--steps), or open it with index=True (--index true)", d.Source.Label, o.WorldSize)
 	}
 	return o.checkView(d)
@@ -70,7 +71,22 @@ func (o Options) Len(d *dataset.Dataset) (int64, error) {
 	if o.Steps > 0 {
 		return o.Steps * o.Accumulate, nil
 	}
-	return (o.usable(d.Samples) + o.round() - 1) / o.round(), d.NeedCounts("length")
+	samples, err := d.Length()
+	if o.DropLast && !d.Counted() {
+		return samples / o.BatchSize, err
+	}
+	return (o.usable(samples) + o.round() - 1) / o.round(), err
+}
+
+// Masks reports whether batches have table.Pad: it is there whenever a slot may hold a repeat.
+func (o Options) Masks(d *dataset.Dataset) bool {
+	return o.Pad || d.SkipErrors || o.leavesRankOut(d, d.Samples)
+}
+
+// leavesRankOut reports whether the last of so many samples are too few for every rank to have one.
+func (o Options) leavesRankOut(d *dataset.Dataset, samples int64) bool {
+	last := samples % o.round() / group(d)
+	return o.Steps == 0 && !o.DropLast && o.Listed == nil && last > 0 && last < o.WorldSize
 }
 
 // usable is how many of an epoch's samples are delivered.

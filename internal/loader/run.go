@@ -43,11 +43,14 @@ type Run struct {
 	ended   bool
 	skipped atomic.Int64
 
-	feed fetch.Feed
-	// Counted data has a plan, and the samples left in this pass on all ranks.
-	plan       *order.Plan
-	left       int64
-	sequential *fetch.Sequential
+	job  fetch.Job
+	feed *fetch.Feed
+	plan *order.Plan
+	// left is the samples that are left in this pass on all ranks, where that is known.
+	left int64
+	// holes and marked are the feed's counts as of the last batch. Whole means that the run began at the start of the data.
+	holes, marked int64
+	whole         bool
 	// spare is the sample to repeat in a batch that has no good one.
 	spare []fetch.Sample
 }
@@ -69,8 +72,6 @@ func Start(ctx context.Context, d *dataset.Dataset, o Options, from State, prepa
 	} else {
 		r.Budget = fetch.NewBudget(ctx, o.Memory, d.Notify)
 	}
-	r.columns = NewColumns(d, o.WithIDs, o.Pad || d.SkipErrors)
-	r.Schema = r.columns.Output
 	if prepare != nil {
 		if err := prepare(r.Budget); err != nil {
 			return nil, err
@@ -80,40 +81,27 @@ func Start(ctx context.Context, d *dataset.Dataset, o Options, from State, prepa
 		r.state.Taken = from.Taken / from.Step * o.step() // a pass is a number of steps, whatever their size
 	}
 	r.state.Step = o.step()
-	job := fetch.Job{Context: ctx, Dataset: d, Schema: r.columns.Read, BatchSize: int(o.BatchSize), Budget: r.Budget}
+	r.job = fetch.Job{Context: ctx, Dataset: d, Schema: d.Schema, BatchSize: int(o.BatchSize), Block: o.Order.Block, Budget: r.Budget}
 	if o.Listed != nil {
-		return r, r.startListed(job)
-	} else if d.Kind == dataset.Sequential {
-		return r, r.startSequential(job)
+		err = r.startListed()
+	} else {
+		err = r.startOrder()
 	}
-	return r, r.startCounted(job)
+	r.columns = NewColumns(d, o.WithIDs, o.Masks(d) || d.Counted() && o.leavesRankOut(d, r.left))
+	r.Schema = r.columns.Output
+	return r, err
 }
 
-func (r *Run) startSequential(job fetch.Job) error {
-	cursor, err := r.state.cursor(r.Options)
-	if err != nil {
+func (r *Run) startOrder() (err error) {
+	if r.state, r.plan, err = r.state.fit(r.dataset, r.Options); err != nil {
 		return err
 	}
-	r.state.Cursor, r.state.Rank, r.state.WorldSize = &cursor, r.Rank, r.WorldSize
-	r.sequential = fetch.NewSequential(job, r.Order, r.Rank, r.WorldSize, cursor, r.Steps > 0)
-	r.feed = r.sequential
-	return nil
-}
-
-func (r *Run) startCounted(job fetch.Job) error {
-	r.plan = r.Options.plan(r.dataset)
-	position, err := r.state.position(r.plan, r.Options)
-	if err != nil {
-		return err
-	}
-	r.state.Position = &position
-	samples := cmp.Or(r.Ahead, order.Endless)
-	if r.Steps == 0 {
-		taken := position.Last().Taken
-		r.left = max(0, r.usable(taken+r.plan.Left(position))-taken)
+	at, samples := *r.state.Position, cmp.Or(r.Ahead, order.Endless)
+	if r.left, r.whole = order.Endless, at.Taken() == 0 && at.Dealt == nil; r.Steps == 0 && r.dataset.Counted() {
+		r.left = max(0, r.usable(at.Last().Taken+r.plan.Left(at))-at.Last().Taken)
 		samples = r.left
 	}
-	r.feed = r.newFeed(job, position, samples)
+	r.feed, r.holes, r.marked = r.newFeed(samples), 0, 0
 	return nil
 }
 
@@ -126,10 +114,10 @@ func (r *Run) Next() (Batch, error) {
 		return r.endPass(), nil
 	}
 	taken, next := r.state.Taken, r.nextCounted
-	if r.sequential != nil {
-		next = r.nextSequential
-	} else if r.Listed != nil {
+	if r.Listed != nil {
 		next = r.nextListed
+	} else if !r.dataset.Counted() {
+		next = r.nextUncounted
 	}
 	samples, repeat, err := next()
 	if err == io.EOF && r.Steps == 0 {
@@ -145,7 +133,7 @@ func (r *Run) Next() (Batch, error) {
 	}
 	chunk, err := r.columns.Gather(samples, repeats)
 	batch := Batch{Chunk: chunk, Repeats: repeats, First: taken + r.Rank, Stride: r.WorldSize, State: r.state}
-	if r.plan != nil {
+	if r.plan != nil && r.plan.WorldSize == r.WorldSize {
 		begin, _, stride := r.plan.PartOfRound(r.state.Taken-taken, r.Rank)
 		batch.First, batch.Stride = taken+begin, stride
 	}
@@ -158,31 +146,25 @@ func (r *Run) Next() (Batch, error) {
 
 // nextCounted gives a rank that is left with nothing the step's first sample, or group, as a repeat.
 func (r *Run) nextCounted() (samples []fetch.Sample, repeat bool, err error) {
-	span := r.round()
-	if r.Steps == 0 {
-		if span = min(span, r.left); span == 0 {
-			return nil, false, io.EOF
-		}
+	span := min(r.round(), r.left)
+	if span == 0 {
+		return nil, false, io.EOF
+	} else if r.Steps == 0 {
 		r.left -= span
 	}
-	if repeat = span/group(r.dataset) <= r.Rank; repeat {
-		samples, err = r.firstGroup(*r.state.Position)
+	if begin, end, _ := r.plan.PartOfRound(span, r.Rank); begin >= end {
+		samples, err = r.firstGroup()
+		repeat = true
 	} else {
-		samples, err = r.feed.Next()
+		samples, err = r.feed.Next(0)
 	}
-	position := r.plan.Advance(*r.state.Position, span)
-	r.state.Position, r.state.Taken = &position, r.state.Taken+span
+	r.advance(span, span)
 	return samples, repeat, err
 }
 
-func (r *Run) nextSequential() ([]fetch.Sample, bool, error) {
-	samples, err := r.feed.Next()
-	if err == nil && r.DropLast && int64(len(samples)) < r.BatchSize {
-		err = io.EOF
-	}
-	cursor := r.sequential.Cursor()
-	r.state.Cursor, r.state.Taken = &cursor, r.state.Taken+int64(len(samples))*r.WorldSize
-	return samples, false, err
+func (r *Run) advance(positions, samples int64) {
+	position := r.plan.Advance(*r.state.Position, positions)
+	r.state.Position, r.state.Taken = &position, r.state.Taken+samples
 }
 
 func (r *Run) stepsTaken() bool { return r.Steps > 0 && r.state.Taken >= r.Steps*r.step() }

@@ -8,14 +8,14 @@ import (
 	"strings"
 
 	"headrace/internal/dataset"
-	"headrace/internal/fetch"
 	"headrace/internal/order"
 )
 
-// StateVersion is the version of State's JSON, which docs/stored-formats.md specifies.
-const StateVersion = 1
+// StateVersion is the latest version of State's JSON, which docs/stored-formats.md specifies. A state whose order is
+// that of version 1 keeps that version.
+const StateVersion = 2
 
-// State is the place before the next batch. With neither Position nor Cursor, it is the start of its epoch.
+// State is the place before the next batch. Without a Position, it is the start of its epoch.
 type State struct {
 	Version      int            `json:"version"`
 	OrderVersion int            `json:"order_version"`
@@ -29,8 +29,12 @@ type State struct {
 	Step  int64 `json:"step,omitempty"`
 
 	Position *order.Position `json:"position,omitempty"`
-	// Cursor belongs to one Rank of WorldSize.
-	Cursor    *fetch.Cursor `json:"cursor,omitempty"`
+	// Blocks is a digest of those that the position counts in. Marks are what this rank knows of uncounted lanes.
+	Blocks string      `json:"blocks,omitempty"`
+	Marks  order.Marks `json:"marks,omitempty"`
+
+	// In version 1, uncounted data had a Cursor, which belongs to one Rank of WorldSize.
+	Cursor    *order.Cursor `json:"cursor,omitempty"`
 	Rank      int64         `json:"rank,omitempty"`
 	WorldSize int64         `json:"world_size,omitempty"`
 }
@@ -41,33 +45,63 @@ func StartOf(ctx context.Context, d *dataset.Dataset, settings order.Settings, e
 	if epoch < 0 {
 		err = fmt.Errorf("the epoch cannot be %d: it counts from 0", epoch)
 	}
-	return State{
-		Version: StateVersion, OrderVersion: order.Version, Dataset: identity, Kind: d.Kind, Samples: d.Samples,
-		Order: settings, Epoch: epoch,
-	}, err
+	s := State{Version: 1, OrderVersion: 1, Dataset: identity, Kind: d.Kind, Samples: d.Samples, Order: settings, Epoch: epoch}
+	if uneven(d, settings) {
+		s.Version, s.OrderVersion = StateVersion, order.Version
+	}
+	return s, err
 }
 
-// Restore parses a saved state, and refuses one that does not belong to this dataset.
-func Restore(ctx context.Context, d *dataset.Dataset, text []byte) (State, error) {
+// Restore parses a saved state, which may be gathered, and refuses one that this rank cannot resume from.
+func Restore(ctx context.Context, d *dataset.Dataset, o Options, text []byte) (saved State, err error) {
+	texts, err := Ungather(text)
+	for i := 0; i < len(texts) && err == nil; i++ {
+		var own State
+		if own, err = parse(texts[i]); i == 0 || own.onlyFor(o) {
+			saved = own
+		} else {
+			saved = saved.Merge(own)
+		}
+	}
+	if err == nil {
+		d, saved, err = saved.Belongs(ctx, d)
+	}
+	if err == nil {
+		_, err = saved.Fit(d, o)
+	}
+	return saved, err
+}
+
+func parse(text []byte) (saved State, err error) {
 	var versions struct {
 		Version      int `json:"version"`
 		OrderVersion int `json:"order_version"`
 		Sampler      any `json:"sampler"`
 	}
-	var saved State
 	if json.Unmarshal(text, &versions) == nil && (versions.Version > StateVersion || versions.OrderVersion > order.Version) {
-		return saved, errors.New("the state was saved by a newer Headrace: upgrade to resume from it")
+		return saved, errNewer
 	}
 	if versions.Sampler != nil {
 		return saved, errors.New("the state was saved with a batch_sampler: load it into a Loader that has the same one")
 	}
-	if json.Unmarshal(text, &saved) != nil || saved.Version < 1 || saved.OrderVersion < 1 || saved.Taken < 0 || saved.Step < 0 ||
-		saved.Order.Window < 0 || saved.Order.Block < 0 {
-		return saved, errors.New("this is not a loader's state: pass what state_dict() returned, or --save-state wrote")
+	if json.Unmarshal(text, &saved) != nil {
+		return saved, errNoState
 	}
-	d, saved, err := versionFor(ctx, d, saved)
+	return saved, nil
+}
+
+var errNoState = errors.New("this is not a loader's state: pass what state_dict() returned, or --save-state wrote")
+
+// Belongs refuses a state that is not of this dataset. It returns the dataset as the state's epoch reads it.
+func (s State) Belongs(ctx context.Context, d *dataset.Dataset) (*dataset.Dataset, State, error) {
+	if s.Version < 1 || s.OrderVersion < 1 || s.Taken < 0 || s.Step < 0 || s.Order.Window < 0 || s.Order.Block < 0 || s.Order.Share < 0 || s.Order.Share > 1 {
+		return d, s, errNoState
+	} else if s.Version > StateVersion || s.OrderVersion > order.Version {
+		return d, s, errNewer
+	}
+	d, saved, err := versionFor(ctx, d, s)
 	if err != nil {
-		return saved, err
+		return d, saved, err
 	}
 	current, err := StartOf(ctx, d, saved.Order, saved.Epoch)
 	switch {
@@ -82,56 +116,13 @@ func Restore(ctx context.Context, d *dataset.Dataset, text []byte) (State, error
 	case saved.Dataset != current.Dataset:
 		err = fmt.Errorf("the state is for other data: the files of %s differ from it in name, order, size or content", d.Source.Label)
 	}
-	return saved, err
+	return d, saved, err
 }
 
 // opened is the part of an identity that is not a view's.
 func opened(identity string) string {
 	root, _, _ := strings.Cut(identity, "+")
 	return root
-}
-
-// position finds where counted data goes on.
-func (s State) position(plan *order.Plan, o Options) (order.Position, error) {
-	switch {
-	case s.Position != nil:
-		position, err := plan.Resume(*s.Position)
-		if err != nil {
-			err = fmt.Errorf("the state is damaged: %w", err)
-		}
-		return position, err
-	case o.Steps == 0:
-		return plan.Start(s.Epoch), nil
-	case s.Epoch > order.Endless/2/(o.Steps*o.step()):
-		return order.Position{}, fmt.Errorf("epoch %d of %d steps is too far", s.Epoch, o.Steps)
-	}
-	return plan.Advance(plan.Start(0), s.Epoch*o.Steps*o.step()), nil
-}
-
-// cursor finds where sequential data goes on.
-func (s State) cursor(o Options) (fetch.Cursor, error) {
-	switch {
-	case s.Cursor == nil:
-		return fetch.Cursor{Epoch: s.Epoch}, nil
-	case len(s.Cursor.Lanes) > 0 && (s.Rank != o.Rank || s.WorldSize != o.WorldSize):
-		return fetch.Cursor{}, fmt.Errorf("the state is from rank %d of %d, and this is rank %d of %d: data without an index "+
-			"resumes only from each rank's own state, on as many ranks. Data opened with index=True resumes on any number",
-			s.Rank, s.WorldSize, o.Rank, o.WorldSize)
-	}
-	return *s.Cursor, nil
-}
-
-// Fits refuses a state that this rank cannot resume from.
-func (s State) Fits(ctx context.Context, d *dataset.Dataset, o Options) (err error) {
-	if d, s, err = versionFor(ctx, d, s); err != nil {
-		return err
-	}
-	if o.Order = s.Order; d.Kind == dataset.Sequential {
-		_, err = s.cursor(o)
-	} else {
-		_, err = s.position(o.plan(d), o)
-	}
-	return err
 }
 
 // StartOf is the start of an epoch of the same data, in the same order.

@@ -12,22 +12,21 @@ func (s state) carriedIn(part int, column int64) int64 {
 }
 
 // partOptions read a part as an endless stream, a whole step's share at a time.
-func partOptions(o loader.Options, step, worldSize int64) loader.Options {
-	o.BatchSize, o.Accumulate, o.WorldSize, o.Steps, o.DropLast = step/worldSize, 1, worldSize, 1<<36, false
-	o.Strided = true // or a column's samples would change with the number of ranks
+func partOptions(o loader.Options, step, worldSize, slices int64) loader.Options {
+	o.BatchSize, o.Accumulate, o.WorldSize, o.Steps, o.DropLast, o.Slices = step/worldSize, 1, worldSize, 1<<36, false, slices
 	return o
 }
 
 // cut starts the columns anew. The columns have come unequally far in each part, so what the slower ones have left of
 // the part's begun steps is carried over.
-func (m *Mix) cut(at *place, o loader.Options) error {
-	past := timeline{phases: at.Phases, columns: at.Step}
+func (at *place) cut(o loader.Options) error {
+	past := timeline{phases: at.Phases, columns: at.Step, ranks: at.Interleaved}
 	counts := make([][]int64, at.Step)
 	for column := range counts {
 		counts[column] = make([]int64, len(at.Parts))
 		past.count(int64(column), at.Dealt, counts[column])
 	}
-	before := partOptions(o, at.Step, max(1, at.WorldSize))
+	before := partOptions(o, at.Step, max(1, at.WorldSize), at.WorldSize)
 	before.Rank = 0
 	for n, part := range at.Parts {
 		var carry, left []int64
@@ -45,7 +44,7 @@ func (m *Mix) cut(at *place, o loader.Options) error {
 				left = append(left, row*at.Step+column)
 			}
 		}
-		d := m.parts[at.given[n]]
+		d := at.datasets[n]
 		slices.Sort(left)
 		ids, err := part.State.Peek(d, before, left)
 		if err == nil && rows > 0 {

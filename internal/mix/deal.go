@@ -19,6 +19,8 @@ type phase struct {
 type timeline struct {
 	phases  []phase
 	columns int64
+	// ranks, if set, took the columns in turn, and their offsets are numbered rank by rank.
+	ranks int64
 }
 
 // draws counts a column's slots among the first n samples.
@@ -34,7 +36,7 @@ func (t timeline) part(position int64) int {
 	n := position/t.columns - t.draws(column, t.phases[number].From)
 	weights, first := t.phases[number].Weights, 0
 	for depth := 0; len(weights) > 1; depth++ {
-		half, start := len(weights)/2, offset(column, number, depth)
+		half, start := len(weights)/2, t.offset(column, number, depth)
 		if left := leftOf(weights, n, start); leftOf(weights, n+1, start) > left {
 			weights, n = weights[:half], left
 		} else {
@@ -61,12 +63,17 @@ func (t timeline) count(column, n int64, counts []int64) {
 				counts[0] += n
 				return
 			}
-			half, left := len(weights)/2, leftOf(weights, n, offset(column, number, depth))
+			half, left := len(weights)/2, leftOf(weights, n, t.offset(column, number, depth))
 			split(weights[:half], counts, left, depth+1)
 			split(weights[half:], counts[half:], n-left, depth+1)
 		}
 		split(p.Weights, counts, t.draws(column, end)-t.draws(column, p.From), 0)
 	}
+}
+
+// lag bounds how many more samples of a part one column has had than another.
+func (t timeline) lag() int {
+	return 2 + 2*len(t.phases)*bits.Len(uint(len(t.phases[len(t.phases)-1].Weights)))
 }
 
 // until returns the phases that have begun before a position.
@@ -100,7 +107,7 @@ func sum(weights []float64) (total float64) {
 }
 
 // strides are the fractional parts of the golden ratio and of the roots of 2, 3, 7, 11, 13, 17, 19, 23 and 29.
-// Their multiples spread evenly, so the columns' roundings cancel within a batch.
+// Their multiples spread evenly, so the roundings of adjacent columns cancel within a batch.
 var strides = [mostDepth]uint64{
 	0x9e3779b97f4a7c15, 0x6a09e667f3bcc908, 0xbb67ae8584caa73b, 0xa54ff53a5f1d36f1, 0x510e527fade682d1,
 	0x9b05688c2b3e6c1f, 0x1f83d9abfb41bd6b, 0x5be0cd19137e2179, 0xcbbb9d5dc1059ed8, 0x629a292a367cd507,
@@ -111,6 +118,9 @@ const (
 	mostParts = 1 << mostDepth
 )
 
-func offset(column int64, phase, depth int) uint64 {
+func (t timeline) offset(column int64, phase, depth int) uint64 {
+	if t.ranks > 1 {
+		column = column%t.ranks*(t.columns/t.ranks) + column/t.ranks
+	}
 	return uint64(column)*strides[depth] + uint64(phase)*strides[mostDepth-1-depth]
 }

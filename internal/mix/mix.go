@@ -20,7 +20,7 @@ type Settings struct {
 	// Schedule starts at step 0, and its steps rise. If it is empty, the shares follow the parts' sizes.
 	Schedule []Change `json:"schedule"`
 	// Samples is an epoch's length. If it is zero, an epoch ends when the first part has given as many samples as it
-	// has or, with All, the last.
+	// has or, with All, the last. With an uncounted part that is unknown, and New sets -1.
 	Samples int64 `json:"samples"`
 	All     bool  `json:"all"`
 	// Mapped numbers the parts that the caller transforms, whose columns need not agree with the others'.
@@ -53,8 +53,8 @@ func New(parts []*dataset.Dataset, settings Settings) (m *Mix, err error) {
 	m = &Mix{Settings: settings, parts: slices.Clone(parts)}
 	sizes := make([]float64, len(parts))
 	for i, part := range parts {
-		if err := part.NeedCounts("place in a mix"); err != nil {
-			return nil, err
+		if !part.Counted() && len(m.Schedule) == 0 {
+			return nil, fmt.Errorf("%s has no index, so its size cannot set its share of a mix: give weights=, or open it with index=True", part.Source.Label)
 		} else if part.Draw != nil && part.Draw.Group > 1 {
 			return nil, fmt.Errorf("a mix would part the groups of %s: balance it without group=", part.Source.Label)
 		} else if part.Samples == 0 {
@@ -73,16 +73,19 @@ func New(parts []*dataset.Dataset, settings Settings) (m *Mix, err error) {
 			return nil, err
 		}
 	}
-	if m.Samples == 0 {
-		m.Samples = m.exhaustion(sizes)
-	}
-	if m.Samples < 1 || m.Samples > mostSamples {
+	if m.Samples == 0 && !m.counted() {
+		m.Samples = -1
+	} else if m.Samples = cmp.Or(m.Samples, m.exhaustion(sizes)); m.Samples < 1 || m.Samples > mostSamples {
 		return nil, errors.New("the mix's epoch would be too long: raise the smallest weight, or set epoch= to a number of samples")
 	}
 	return m, m.uniteColumns()
 }
 
 const mostSamples = 1 << 56
+
+func (m *Mix) counted() bool {
+	return !slices.ContainsFunc(m.parts, func(d *dataset.Dataset) bool { return !d.Counted() })
+}
 
 func shares(weights []float64, parts int) ([]float64, error) {
 	if len(weights) != parts {
@@ -127,11 +130,22 @@ func (m *Mix) Check(o loader.Options) error {
 		return errors.New("a mix has no positions for a batch_sampler to choose")
 	}
 	for _, part := range m.parts {
-		if err := o.Check(part); err != nil {
+		own := o
+		if !part.Counted() && o.Steps == 0 {
+			if own.Steps = 1; m.Samples < 0 {
+				return fmt.Errorf("%s has no index, so the mix's epoch has no length: set steps=, or the mix's epoch= to a number of samples", part.Source.Label)
+			}
+		}
+		if err := own.Check(part); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Masks reports whether batches have table.Pad. A mix has no short step.
+func (m *Mix) Masks(o loader.Options) bool {
+	return o.Pad || slices.ContainsFunc(m.parts, func(d *dataset.Dataset) bool { return d.SkipErrors })
 }
 
 // Len is the batches in a whole pass. Its last step is full: the parts never run out.

@@ -9,6 +9,7 @@ import (
 
 	"headrace/internal/dataset"
 	"headrace/internal/loader"
+	"headrace/internal/order"
 	"headrace/internal/table"
 )
 
@@ -34,11 +35,16 @@ type reader struct {
 	carried *row
 	// carriedAt maps a place in at.Carry to one in carried.
 	carriedAt map[int64]int
+	// passed holds the marks after the last rows that were dropped, up to lag of them. The slowest column of any rank
+	// is past the first.
+	passed []order.Marks
+	lag    int
 }
 
 type row struct {
 	chunk   *table.Chunk
 	repeats []bool
+	marks   order.Marks
 }
 
 func (r *reader) start() error {
@@ -50,15 +56,8 @@ func (r *reader) start() error {
 	if r.bounded {
 		r.options.Ahead = max(1, r.most-r.first) * stepOf(r.options)
 	}
-	if r.run, err = loader.Start(r.ctx, r.dataset, r.options, state, nil); err != nil {
-		return err
-	}
-	if r.options.Order = state.Order; r.options.Rank == 0 {
-		for _, message := range r.options.Advice(r.dataset) {
-			r.dataset.Notify(message)
-		}
-	}
-	return nil
+	r.run, err = loader.Start(r.ctx, r.dataset, r.options, state, nil)
+	return err
 }
 
 // reach reads as far as a slot's next sample.
@@ -81,7 +80,7 @@ func (r *reader) reach(slot int64) error {
 		if err != nil {
 			return err
 		}
-		r.rows = append(r.rows, row{chunk, batch.Repeats})
+		r.rows = append(r.rows, row{chunk, batch.Repeats, batch.State.Marks})
 	}
 	return nil
 }
@@ -103,7 +102,7 @@ func (r *reader) keepLastRow() {
 
 // carriedPlace is where a slot's row lies in at.Carry.
 func (r *reader) carriedPlace(slot, row int64) int64 {
-	step, column := stepOf(r.options), slot*r.options.WorldSize+r.options.Rank
+	step, column := stepOf(r.options), column(r.options, r.options.Adjacent, slot)
 	return (timeline{columns: step}.draws(column, r.at.Carried)+row)*step + column
 }
 
@@ -119,12 +118,12 @@ func (r *reader) readCarried() error {
 			r.carriedAt[place], ids = len(ids), append(ids, r.at.Carry[place])
 		}
 	}
-	batch, err := r.run.Peeked(ids)
+	batch, err := r.run.Peeked(r.at.State, ids)
 	if err != nil {
 		return err
 	}
 	chunk, err := align(batch.Chunk, r.run.Schema, r.schema, r.number)
-	r.carried = &row{chunk, batch.Repeats}
+	r.carried = &row{chunk: chunk, repeats: batch.Repeats}
 	return err
 }
 
@@ -146,7 +145,18 @@ func (r *reader) dropUsed() {
 		r.carried, r.carriedAt = nil, nil
 	}
 	for len(r.rows) > 0 && r.first < slowest {
+		if marks := r.rows[0].marks; marks != nil {
+			r.passed = append(r.passed[max(0, len(r.passed)+1-r.lag):], marks)
+		}
 		r.rows[0] = row{}
 		r.rows, r.first = r.rows[1:], r.first+1
 	}
+}
+
+// marks returns nil while those that the reader began with are the latest that are sure to serve.
+func (r *reader) marks() order.Marks {
+	if len(r.passed) < r.lag {
+		return nil
+	}
+	return r.passed[0]
 }

@@ -2,12 +2,12 @@ package mix
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/dataset"
 	"headrace/internal/fetch"
 	"headrace/internal/loader"
 	"headrace/internal/pipeline"
@@ -44,11 +44,14 @@ func (m *Mix) Start(ctx context.Context, o loader.Options, from pipeline.From, p
 	if err := prepare(o.Budget, int64(sampleBytes)); err != nil {
 		return nil, err
 	}
-	o.Pad = o.Pad || slices.ContainsFunc(m.parts, func(d *dataset.Dataset) bool { return d.SkipErrors })
+	o.Pad = m.Masks(o)
 	r := &run{place: at, mix: m, options: o, schema: m.batchSchema(o.WithIDs, o.Pad)}
 	r.beginPass()
 	if err := r.startReaders(ctx); err != nil {
 		return nil, err
+	}
+	if o.Rank == 0 {
+		r.advise(notify)
 	}
 	return &pipeline.Feed{
 		Schema: r.schema, Seed: at.Order.Seed, ShowKey: m.ShowKey(), ShowPart: m.ShowPart, Notify: notify, Next: r.next, Stats: r.stats,
@@ -66,15 +69,16 @@ func (r *run) beginPass() {
 }
 
 func (r *run) startReaders(ctx context.Context) error {
-	o := partOptions(r.options, r.Step, r.options.WorldSize)
+	o := r.partOptions(r.options)
 	for n, i := range r.given {
 		r.readers = append(r.readers, &reader{
-			ctx: ctx, dataset: r.mix.parts[i], number: i, options: o, at: r.Parts[n], schema: r.schema, next: make([]int64, o.BatchSize),
+			ctx: ctx, dataset: r.datasets[n], number: i, options: o, at: r.Parts[n], schema: r.schema, next: make([]int64, o.BatchSize),
+			lag: r.timeline.lag(),
 		})
 	}
 	now, atEnd := make([]int64, len(r.Parts)), make([]int64, len(r.Parts))
 	for slot := range o.BatchSize {
-		column := slot*o.WorldSize + o.Rank
+		column := column(o, r.adjacent, slot)
 		r.timeline.count(column, r.Dealt, now)
 		r.timeline.count(column, r.end, atEnd)
 		for n, reader := range r.readers {
@@ -106,7 +110,7 @@ func (r *run) next() (pipeline.Batch, error) {
 	firstSlot := r.Dealt % r.Step / o.WorldSize
 	r.from = r.from[:0]
 	for i := range o.BatchSize {
-		reader := r.readers[r.timeline.part(r.Dealt+i*o.WorldSize+o.Rank)]
+		reader := r.readers[r.timeline.part(r.Dealt+column(o, r.adjacent, i))]
 		if err := reader.reach(firstSlot + i); err != nil {
 			return pipeline.Batch{}, err
 		}
@@ -120,14 +124,52 @@ func (r *run) next() (pipeline.Batch, error) {
 	for _, reader := range r.readers {
 		reader.dropUsed()
 	}
-	batch := pipeline.Batch{Chunk: chunk, Repeats: repeats, Epoch: r.Epoch, First: r.Taken + o.Rank, Stride: o.WorldSize}
+	batch := pipeline.Batch{Chunk: chunk, Repeats: repeats, Epoch: r.Epoch, First: r.Taken + column(o, r.adjacent, 0), Stride: 1}
+	if r.adjacent == 1 {
+		batch.Stride = o.WorldSize
+	}
 	r.Dealt, r.Taken = r.Dealt+o.BatchSize*o.WorldSize, r.Taken+o.BatchSize*o.WorldSize
 	r.Phases = r.timeline.until(r.Dealt)
 	r.dropCarried()
+	r.mark()
 	if batch.State = r.state; r.Dealt >= r.end {
 		batch.Following = r.following()
 	}
 	return batch, err
+}
+
+// mark notes where the lanes of uncounted parts stand. Carried samples need the marks that they were named under.
+func (r *run) mark() {
+	cloned := false
+	for n, reader := range r.readers {
+		if marks := reader.marks(); marks != nil && r.Parts[n].Carry == nil {
+			if !cloned {
+				r.Parts, cloned = slices.Clone(r.Parts), true
+			}
+			r.Parts[n].State.Marks = marks
+		}
+	}
+}
+
+// advise says each thing once, of all the parts that it holds for.
+func (r *run) advise(notify func(string)) {
+	var messages []string
+	labels := map[string][]string{}
+	for _, reader := range r.readers {
+		for _, message := range reader.options.Advice(reader.dataset, reader.at.State) {
+			if labels[message] == nil {
+				messages = append(messages, message)
+			}
+			labels[message] = append(labels[message], reader.dataset.Source.Label)
+		}
+	}
+	for _, message := range messages {
+		if names := labels[message]; len(names) == 1 {
+			notify(names[0] + " " + message)
+		} else {
+			notify(fmt.Sprintf("%s, like %d more of the mix, %s", names[0], len(names)-1, message))
+		}
+	}
 }
 
 func (r *run) following() state {

@@ -14,7 +14,7 @@ import (
 )
 
 // stateVersion covers state's JSON and the deal, which docs/stored-formats.md and docs/mixing.md specify.
-const stateVersion = 1
+const stateVersion = 2
 
 const kind = "mix"
 
@@ -27,8 +27,9 @@ type state struct {
 	Epoch int64 `json:"epoch"`
 	Taken int64 `json:"taken"`
 	Step  int64 `json:"step"`
-	// WorldSize is set where a part's order depends on it.
-	WorldSize int64 `json:"world_size,omitempty"`
+	// WorldSize is set where a part's order depends on it: it is the ranks at the cut. Interleaved is that of timeline.
+	WorldSize   int64 `json:"world_size,omitempty"`
+	Interleaved int64 `json:"interleaved,omitempty"`
 	// Steps came before the cut, and Dealt samples after it.
 	Steps  int64       `json:"steps"`
 	Dealt  int64       `json:"dealt"`
@@ -49,8 +50,13 @@ type partState struct {
 type place struct {
 	state
 	timeline timeline
-	// given has, for each of the state's parts, its number in the mix.
-	given []int
+	// given has, for each of the state's parts, its number in the mix, and datasets the data as that state reads it.
+	given    []int
+	datasets []*dataset.Dataset
+	// adjacent is how many columns in a row one rank has.
+	adjacent int64
+	// firstEpoch is the one that new parts begin with.
+	firstEpoch int64
 }
 
 // State checks a start, and returns it as it would be saved.
@@ -64,29 +70,88 @@ var errState = errors.New("this is not the state of a loader over a mix: pass wh
 func (m *Mix) place(ctx context.Context, o loader.Options, from pipeline.From) (at place, err error) {
 	at.state = state{Version: stateVersion, Kind: kind, Order: o.Order, Step: stepOf(o)}
 	if len(from.State) > 0 {
-		if at.state, err = parse(from.State); err != nil {
+		if at.state, err = gather(from.State); err != nil {
 			return at, err
 		}
 	} else if pass := m.passSteps(o) * stepOf(o); from.Epoch < 0 || from.Epoch > mostSamples/max(1, pass) {
 		return at, fmt.Errorf("the mix has no epoch %d", from.Epoch)
 	} else {
 		at.Epoch, at.Dealt = from.Epoch, from.Epoch*pass
+		if !m.counted() { // whose place so far on only reading would find
+			at.Steps, at.Dealt, at.firstEpoch = from.Epoch*m.passSteps(o), 0, from.Epoch
+		}
+	}
+	// Ranks take the columns of an unshuffled mix in turn, as they do the samples of one dataset.
+	if at.adjacent = o.BatchSize; !at.Order.Shuffle && m.counted() {
+		at.adjacent = 1
 	}
 	if err := m.match(ctx, &at); err != nil {
 		return at, err
 	}
-	worldSize := int64(0)
-	if !at.Order.Shuffle || slices.ContainsFunc(m.parts, func(d *dataset.Dataset) bool { return d.Kind != dataset.Indexed }) {
-		worldSize = o.WorldSize
+	if err := at.batch(o, len(from.State) == 0); err != nil {
+		return at, err
 	}
-	if len(from.State) > 0 && (at.Step != stepOf(o) || at.Dealt%(o.BatchSize*o.WorldSize) != 0 || at.WorldSize != 0 && at.WorldSize != worldSize) {
-		if err := m.cut(&at, o); err != nil {
-			return at, err
-		}
+	if err := m.addParts(ctx, &at, o); err != nil {
+		return at, err
 	}
-	at.WorldSize = worldSize
 	m.schedule(&at, len(from.State) == 0)
 	return at, nil
+}
+
+// batch fits the state to the loader's batching, with a cut if that is another.
+func (at *place) batch(o loader.Options, fresh bool) error {
+	outdated := false
+	for n, part := range at.Parts {
+		outdated = outdated || part.State.Outdated(at.datasets[n])
+	}
+	if !fresh && !outdated && at.Step == stepOf(o) && at.Dealt%(o.BatchSize*o.WorldSize) == 0 {
+		return nil
+	}
+	if !fresh {
+		if err := at.cut(o); err != nil {
+			return err
+		}
+	}
+	if at.Version, at.WorldSize, at.Interleaved = stateVersion, 0, 0; !at.Order.Shuffle {
+		at.WorldSize = o.WorldSize
+	}
+	if at.adjacent == 1 && !at.Order.Shuffle {
+		at.Interleaved = o.WorldSize
+	}
+	for n, part := range at.Parts {
+		if part.State.Version > 1 || part.State.Outdated(at.datasets[n]) {
+			fitted, err := part.State.Fit(at.datasets[n], at.partOptions(o))
+			if at.Parts[n].State = fitted; err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (at *place) partOptions(o loader.Options) loader.Options {
+	o.Adjacent = at.adjacent
+	return partOptions(o, at.Step, o.WorldSize, at.WorldSize)
+}
+
+// column is the one that a slot of a rank's step reads.
+func column(o loader.Options, adjacent, slot int64) int64 {
+	return (slot/adjacent*o.WorldSize+o.Rank)*adjacent + slot%adjacent
+}
+
+// gather parses the state of one rank, or merges those of all.
+func gather(text []byte) (s state, err error) {
+	texts, err := loader.Ungather(text)
+	for i := 0; i < len(texts) && err == nil; i++ {
+		var other state
+		if other, err = parse(texts[i]); i == 0 {
+			s = other
+		}
+		for n := range min(len(s.Parts), len(other.Parts)) {
+			s.Parts[n].State = s.Parts[n].State.Merge(other.Parts[n].State)
+		}
+	}
+	return s, err
 }
 
 func parse(text []byte) (s state, err error) {
@@ -95,7 +160,8 @@ func parse(text []byte) (s state, err error) {
 		return s, errors.New("the state was saved by a newer Headrace: upgrade to resume from it")
 	}
 	if json.Unmarshal(text, &s) != nil || s.Kind != kind || s.Version < 1 || s.Step < 1 || s.Step > 1<<24 || len(s.Parts) == 0 ||
-		min(s.Epoch, s.Taken, s.Steps, s.Dealt, s.WorldSize) < 0 || max(s.Dealt, s.Steps) > mostSamples || s.Step%max(1, s.WorldSize) != 0 ||
+		min(s.Epoch, s.Taken, s.Steps, s.Dealt, s.WorldSize, s.Interleaved) < 0 || max(s.Dealt, s.Steps) > mostSamples || s.Step%max(1, s.WorldSize) != 0 ||
+		s.Step%max(1, s.Interleaved) != 0 ||
 		s.Dealt > 0 && (len(s.Phases) == 0 || s.Phases[0].From != 0) {
 		return s, errState
 	}
@@ -105,45 +171,6 @@ func parse(text []byte) (s state, err error) {
 		}
 	}
 	return s, nil
-}
-
-// match finds the state's parts by their identity, in any order, and starts those that are new.
-func (m *Mix) match(ctx context.Context, at *place) error {
-	identities := make([]string, len(m.parts))
-	for i, part := range m.parts {
-		var err error
-		if identities[i], err = part.Identity(ctx); err != nil {
-			return err
-		}
-	}
-	for n, saved := range at.Parts {
-		i := slices.Index(identities, saved.State.Dataset)
-		if i < 0 || saved.State.Dataset == "" {
-			return fmt.Errorf("the state's dataset number %d, of %d samples, is not in this mix, or its files differ: "+
-				"to stop reading one, keep it with a weight of 0", n, saved.State.Samples)
-		}
-		text, _ := json.Marshal(saved.State) // it was parsed from JSON
-		if _, err := loader.Restore(ctx, m.parts[i], text); err != nil {
-			return err
-		} else if saved.Carried < 0 || saved.Carry != nil && int64(len(saved.Carry)) != saved.Carried ||
-			slices.ContainsFunc(saved.Carry, func(id int64) bool { return id < 0 || id >= m.parts[i].Stored() }) {
-			return errState
-		}
-		identities[i], at.given = "", append(at.given, i)
-	}
-	for i, part := range m.parts {
-		if identities[i] == "" {
-			continue
-		}
-		settings := at.Order
-		settings.Seed += int64(len(at.Parts))
-		start, err := loader.StartOf(ctx, part, settings, 0)
-		if err != nil {
-			return err
-		}
-		at.Parts, at.given = append(at.Parts, partState{State: start}), append(at.given, i)
-	}
-	return nil
 }
 
 // schedule keeps the past from the state, unless there is none to keep, and takes the future from the mix.
@@ -166,7 +193,7 @@ func (m *Mix) schedule(at *place, fromStart bool) {
 			phases = append(phases, phase{From: max(now, (change.Step-at.Steps)*at.Step), Weights: weights})
 		}
 	}
-	at.timeline = timeline{phases: phases, columns: at.Step}
+	at.timeline = timeline{phases: phases, columns: at.Step, ranks: at.Interleaved}
 	at.Phases = at.timeline.until(at.Dealt)
 }
 

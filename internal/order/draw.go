@@ -2,7 +2,6 @@ package order
 
 import (
 	"cmp"
-	"iter"
 	"math/bits"
 	"slices"
 )
@@ -82,7 +81,7 @@ type Drawn struct {
 	before  []int64
 	earlier []uint64
 	turns   *turns
-	// A class is read in blocks, and has its share of the lanes and, in coarse data, of the window.
+	// A class is read in blocks, and has its share of the lanes and, in data that has units, of the window.
 	block, lanes, window, units int64
 }
 
@@ -127,7 +126,7 @@ func (e *Drawn) chooseBlocks(p *Plan) {
 	for _, unit := range p.Units {
 		rows, bytes, hold = rows+unit.Count, bytes+unit.Bytes, max(hold, unit.Hold)
 	}
-	e.lanes, e.window, e.units = p.Streams(hold), max(1, p.WindowBytes()/max(1, bytes/rows)), int64(len(p.Units))
+	e.lanes, e.window, e.units = p.releasedStreams(hold), max(1, p.releasedWindow()/max(1, bytes/rows)), int64(len(p.Units))
 }
 
 // At returns the sample at a position of the epoch.
@@ -224,34 +223,4 @@ func reversedBelow(n, limit int64, width int) (count int64) {
 		count += (limit - reversed(rest&(rest-1), width) + 1<<spacing - 1) >> spacing
 	}
 	return count + n>>width*limit
-}
-
-// Picks yields one rank's part of the next n samples of a Draw. Ranks take adjacent batches in turn,
-// and share a shorter last round in whole groups. With Strided, they take single samples in turn.
-func (p *Plan) Picks(from Position, n, rank, batchSize int64) iter.Seq[Pick] {
-	return func(yield func(Pick) bool) {
-		epoch, first := p.Drawn(from), p.Samples-p.Left(from)
-		for left := n; left > 0; {
-			span := min(left, batchSize*p.WorldSize)
-			begin, end, stride := p.PartOfRound(span, rank)
-			for i := begin; i < end; i += stride {
-				if over := (first + i) / p.Samples; over > 0 {
-					epoch, first = p.Drawn(p.Start(epoch.epoch+over)), first-over*p.Samples
-				}
-				if !yield(epoch.At(first + i)) {
-					return
-				}
-			}
-			first, left = first+span, left-span
-		}
-	}
-}
-
-// PartOfRound says which of a round's span samples are a rank's: from begin, at a stride, and before end.
-func (p *Plan) PartOfRound(span, rank int64) (begin, end, stride int64) {
-	if p.Draw == nil || p.Strided {
-		return rank, span, p.WorldSize
-	}
-	group := p.Draw.Group
-	return spread(span/group, p.WorldSize, rank) * group, spread(span/group, p.WorldSize, rank+1) * group, 1
 }

@@ -14,11 +14,11 @@ func classPlan(sizes, weights []int64, samples, group, step int64) *Plan {
 	for i := range sizes {
 		d.Starts, d.Weights = append(d.Starts, d.Starts[i]+sizes[i]), append(d.Weights, d.Weights[i]+weights[i]<<40)
 	}
-	return &Plan{Settings: Settings{Shuffle: true, Seed: 7}, Samples: samples, Bytes: samples * 600, Draw: d, Step: step, WorldSize: 1}
+	return &Plan{Settings: Settings{Shuffle: true, Seed: 7}, Samples: samples, Bytes: samples * 600, Draw: d, Step: step, WorldSize: 1, Adjacent: step}
 }
 
 func drawEpoch(p *Plan, epoch int64) []Pick {
-	return slices.Collect(p.Picks(p.Start(epoch), p.Samples, 0, p.Step))
+	return slices.Collect(p.Picks(p.Start(epoch), p.Samples, 0))
 }
 
 func TestClassesGetTheirSharesEvenlyAndAreUsedUpInTurn(t *testing.T) {
@@ -85,9 +85,9 @@ func TestAStepHasDistinctClassesWhereThereAreEnough(t *testing.T) {
 func TestRanksShareTheSameEndlessDraw(t *testing.T) {
 	p := classPlan([]int64{50, 3, 400}, []int64{1, 2, 3}, 102, 2, 24)
 	want := slices.Concat(drawEpoch(p, 0), drawEpoch(p, 1), drawEpoch(p, 2))[:288]
-	p.WorldSize = 3
+	p.WorldSize, p.Adjacent = 3, 8
 	for rank := range int64(3) {
-		for i, pick := range slices.Collect(p.Picks(p.Start(0), 288, rank, 8)) {
+		for i, pick := range slices.Collect(p.Picks(p.Start(0), 288, rank)) {
 			require.Equal(t, want[i/8*24+int(rank)*8+i%8], pick)
 		}
 	}
@@ -119,7 +119,7 @@ func TestGoldenDraws(t *testing.T) {
 			}
 		}
 	}
-	requireGolden(t, "draw", got)
+	requireGolden(t, "draw-v1", got)
 }
 
 func BenchmarkDraw(b *testing.B) {

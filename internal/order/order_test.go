@@ -1,51 +1,34 @@
 package order
 
 import (
-	"encoding/json"
-	"flag"
-	"fmt"
+	"cmp"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-// read lists a rank's samples the way a fetcher finds them.
-func read(p *Plan, from Position, n, rank int64) (ids []int64) {
-	for share := range p.Shares(from, n, rank) {
-		if p.Units != nil {
-			for window := range share.Windows() {
-				for i := window.From; i < window.To; i++ {
-					ids = append(ids, window.Sample(i))
-				}
-			}
-			continue
-		}
-		runs := slices.Collect(share.Runs(func(id int64) int64 { return 50 - id%50 }))
-		lanes := make([]Run, share.Lanes())
-		for i := range share.Count {
-			lane := &lanes[i%share.Lanes()]
-			if lane.Count == 0 {
-				*lane, runs = runs[0], runs[1:]
-			}
-			ids = append(ids, lane.First)
-			lane.First, lane.Count = lane.First+1, lane.Count-1
-		}
-		if len(runs) > 0 || slices.ContainsFunc(lanes, func(r Run) bool { return r.Count > 0 }) {
-			panic("a run holds samples that are not in the share")
+// placesOf lists which of the next n positions are a rank's.
+func placesOf(p *Plan, n, rank int64) (places []int64) {
+	for done, round := int64(0), p.Adjacent*p.WorldSize; done < n; done += round {
+		for begin, end, stride := p.PartOfRound(min(round, n-done), rank); begin < end; begin += stride {
+			places = append(places, done+begin)
 		}
 	}
-	return ids
+	return places
 }
 
 // readAll joins the ranks' samples into the global order.
 func readAll(p *Plan, from Position, n int64) []int64 {
 	ids := make([]int64, n)
 	for rank := range p.WorldSize {
-		for i, id := range read(p, from, n, rank) {
-			ids[int64(i)*p.WorldSize+rank] = id
+		places := placesOf(p, n, rank)
+		for pick := range p.Picks(from, n, rank) {
+			ids[places[0]], places = pick.ID, places[1:]
+		}
+		if len(places) > 0 {
+			panic("a rank has too few samples")
 		}
 	}
 	return ids
@@ -63,6 +46,10 @@ func randomPlan(random *rand.Rand) *Plan {
 		for first := int64(0); first < p.Samples; {
 			count := min(p.Samples-first, 1+random.Int64N(400))
 			p.Units = append(p.Units, Unit{first, count, random.Int64N(2 * count * sampleBytes), random.Int64N(p.Bytes/20 + 1)})
+			p.Blocks = append(p.Blocks, Unit{first, (count + 1) / 2, count * sampleBytes / 2, p.Bytes / 100})
+			if count > 1 {
+				p.Blocks = append(p.Blocks, Unit{first + (count+1)/2, count / 2, count * sampleBytes / 2, p.Bytes / 100})
+			}
 			first += count
 		}
 	}
@@ -72,7 +59,10 @@ func randomPlan(random *rand.Rand) *Plan {
 
 func rebatch(p *Plan, random *rand.Rand) {
 	p.WorldSize = []int64{1, 2, 3, 6, 7, 16}[random.IntN(6)]
-	p.Step = p.WorldSize * (1 + random.Int64N(12))
+	batch := 1 + random.Int64N(12)
+	if p.Step, p.Slices, p.Adjacent = p.WorldSize*batch*(1+random.Int64N(2)), p.WorldSize, 1; p.Uneven() {
+		p.Adjacent = batch
+	}
 }
 
 func requireEachOnce(t *testing.T, ids []int64, samples int64) {
@@ -102,20 +92,23 @@ func TestResizesNeitherRepeatNorSkip(t *testing.T) {
 		rest := readAll(p, at, p.Left(at))
 		if len(rest) > 0 {
 			i := random.IntN(len(rest))
-			require.Equal(t, rest[i], p.Sample(p.Advance(at, int64(i))), "seed %d", seed)
+			require.Equal(t, rest[i], p.Sample(at, int64(i))[0], "seed %d", seed)
 		}
 		requireEachOnce(t, append(ids, rest...), p.Samples)
 	}
 }
 
-func TestWorldSizeNeverChangesAShuffleOfIndexedData(t *testing.T) {
+func TestWorldSizeNeverChangesAShuffle(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 2))
 		p := randomPlan(random)
-		p.Shuffle, p.Units, p.Step, p.WorldSize = true, nil, 42*(1+random.Int64N(3)), 1
+		p.Shuffle, p.Step, p.WorldSize, p.Adjacent = true, 42*(1+random.Int64N(3)), 1, 1
 		n := 2*p.Samples + 5
 		want, start := readAll(p, p.Start(0), n), p.Start(0)
 		for _, p.WorldSize = range []int64{2, 3, 6, 7, 42} {
+			if p.Uneven() {
+				p.Adjacent = p.Step / p.WorldSize
+			}
 			taken := random.Int64N(n/p.Step+1) * p.Step
 			at, err := p.Resume(p.Advance(start, taken))
 			require.NoError(t, err)
@@ -135,7 +128,7 @@ func TestAnEndlessStreamIsOneEpochAfterAnother(t *testing.T) {
 
 func TestBatchesOfSortedDataHoldManyClasses(t *testing.T) {
 	for _, data := range []struct{ samples, bytes int64 }{{2000, 300}, {16_000, 88_000}, {200_000, 600}} {
-		p := &Plan{Settings: Settings{Shuffle: true}, Samples: data.samples, Bytes: data.samples * data.bytes, Step: 256, WorldSize: 1}
+		p := &Plan{Settings: Settings{Shuffle: true}, Samples: data.samples, Bytes: data.samples * data.bytes, Step: 256, WorldSize: 1, Adjacent: 1}
 		batches, classes := 0, 0
 		for batch := range slices.Chunk(readAll(p, p.Start(0), p.Samples/256*256), 256) {
 			seen := map[int64]bool{}
@@ -170,50 +163,77 @@ func TestAPositionFromOtherDataIsRefused(t *testing.T) {
 	}
 }
 
-var update = flag.Bool("update", false, "write the golden vectors of a new Version")
-
-// A failure here means that saved states would resume at other samples: restore the order, or add a Version.
-func TestGoldenVectors(t *testing.T) {
-	var units []Unit
-	for i := range int64(500) {
-		units = append(units, Unit{First: i * 2000, Count: 2000, Bytes: 3<<20 + i*1000, Hold: 1 << 20})
-	}
-	shuffled := Settings{Shuffle: true, Seed: 7}
-	got := map[string][]int64{}
-	for name, p := range map[string]*Plan{
-		"images":   {Settings: shuffled, Samples: 1_281_167, Bytes: 1_281_167 * 88_000},
-		"text":     {Settings: shuffled, Samples: 1_000_000_007, Bytes: 1_000_000_007 * 600},
-		"small":    {Settings: shuffled, Samples: 9797, Bytes: 9797 * 2048},
-		"settings": {Settings: Settings{true, -1, 1 << 32, 16 << 20}, Samples: 500_000, Bytes: 500_000 * 50_000},
-		"stored":   {Samples: 100_003, Bytes: 100_003},
-		"coarse":   {Settings: shuffled, Samples: 1_000_000, Bytes: 1 << 30, Units: units},
-	} {
-		p.Step, p.WorldSize = 256, 8
-		at := p.Start(3)
-		for i := range 3 {
-			for _, offset := range []int64{0, 1, 255, 256, p.Left(at) / 2, p.Left(at) - 1} {
-				got[name] = append(got[name], p.Sample(p.Advance(at, offset)))
-			}
-			at = p.Advance(at, p.Left(at)/3/p.Step*p.Step)
-			p.WorldSize = int64(7 - 4*(i%2))
-			p.Step = 32 * p.WorldSize
+func TestAMigrationLeavesJustWhatVersionOneHadNotDelivered(t *testing.T) {
+	for seed := range uint64(300) {
+		random := rand.New(rand.NewPCG(seed, 4))
+		p := randomPlan(random)
+		if !p.Uneven() {
+			continue
+		}
+		released := *p
+		released.Blocks, released.Adjacent = nil, 1
+		at := released.Start(random.Int64N(3))
+		var ids []int64
+		for range 1 + random.IntN(3) {
 			var err error
-			at, err = p.Resume(at)
+			at, err = released.Resume(at)
+			require.NoError(t, err)
+			n := random.Int64N(released.Left(at)+1) / released.Step * released.Step
+			ids, at = append(ids, readAll(&released, at, n)...), released.Advance(at, n)
+			rebatch(&released, random)
+		}
+		at, err := p.Migrate(at)
+		require.NoError(t, err)
+		at, err = p.Resume(at)
+		require.NoError(t, err, "seed %d", seed)
+		requireEachOnce(t, append(ids, readAll(p, at, p.Left(at))...), p.Samples)
+	}
+}
+
+func uncountedPlan(random *rand.Rand) *Plan {
+	u := &Uncounted{Enterable: random.IntN(2) == 0, SampleBytes: 1 + random.Int64N(5000), Hold: 1 + random.Int64N(8<<20)}
+	p := &Plan{Settings: Settings{Shuffle: random.IntN(4) > 0, Seed: random.Int64()}, Samples: Endless, Uncounted: u}
+	for range 1 + random.IntN(40) {
+		u.Sizes = append(u.Sizes, 1+random.Int64N(1<<random.IntN(26)))
+		p.Bytes += u.Sizes[len(u.Sizes)-1]
+	}
+	rebatch(p, random)
+	return p
+}
+
+func TestUncountedLanesTileTheShardsInEveryPass(t *testing.T) {
+	for seed := range uint64(100) {
+		p := uncountedPlan(rand.New(rand.NewPCG(seed, 5)))
+		epoch, covered := p.Epoch(p.Start(1), Endless), [2][]int64{slices.Clone(p.Uncounted.Sizes), slices.Clone(p.Uncounted.Sizes)}
+		for lane := range epoch.Lanes {
+			for n := int64(0); ; n++ {
+				extent := epoch.Route.Extent(lane, n)
+				if extent.Pass == 2 {
+					break
+				}
+				covered[extent.Pass][extent.Shard] -= cmp.Or(extent.To, p.Uncounted.Sizes[extent.Shard]) - extent.From
+			}
+		}
+		require.Equal(t, make([]int64, 2*len(covered[0])), slices.Concat(covered[:]...), "seed %d", seed)
+	}
+}
+
+func TestUncountedLanesGiveTheirItemsInTurnWhateverTheBatching(t *testing.T) {
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 6))
+		p := uncountedPlan(random)
+		at, next := p.Start(0), map[int]int64{}
+		for range 4 {
+			n := p.Step * (1 + random.Int64N(400))
+			for _, id := range readAll(p, at, n) {
+				lane, item := ItemOf(id)
+				require.Equal(t, next[lane], item, "seed %d", seed)
+				next[lane]++
+			}
+			rebatch(p, random)
+			var err error
+			at, err = p.Resume(p.Advance(at, n))
 			require.NoError(t, err)
 		}
 	}
-	requireGolden(t, "order", got)
-}
-
-func requireGolden(t *testing.T, name string, got any) {
-	t.Helper()
-	path := fmt.Sprintf("testdata/%s-v%d.json", name, Version)
-	text, err := json.Marshal(got)
-	require.NoError(t, err)
-	if *update {
-		require.NoError(t, os.WriteFile(path, append(text, '\n'), 0o644))
-	}
-	want, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.JSONEq(t, string(want), string(text))
 }

@@ -1,148 +1,172 @@
 package order
 
 import (
-	"math"
-	"math/bits"
-	"slices"
+	"cmp"
+	"iter"
 )
 
-// turns interleaves classes evenly. The epoch is cut into as many rounds as the largest quota, and the classes' turns
-// fill a table of those rounds column by column, so a round has no class twice. A round is then shuffled in chunks,
-// short enough that a class does not come again too soon.
-type turns struct {
-	Settings
-	epoch int64
-	// classes are those with a quota, in the table's order. before counts the cells before each, and all.
-	classes []int
-	before  []int64
-	// Round j is row j×stride mod rounds, which spreads a class's adjacent rows over the epoch.
-	rounds, stride int64
-	// level means that quotas differ by one at most. Each class then has a column to itself.
-	level bool
-	chunk int64
+// Epoch is the lanes of one epoch. One goroutine uses it.
+type Epoch struct {
+	Lanes int
+	// Run says which samples of counted data a lane gives around an item. Uncounted data has a Route.
+	Run   func(lane int, item int64) Run
+	Route *Route
+
+	// Turn takes one rank's rising positions of the last cut. Exactly, if set, takes any.
+	turn, exactly func(position int64) (lane int, item int64)
 }
 
-// newTurns takes the turns before each class, and how many in a row should be of distinct classes.
-func newTurns(before []int64, settings Settings, epoch, distinct int64) *turns {
-	t := &turns{Settings: settings, epoch: epoch, before: []int64{0}}
-	quota := func(class int) int64 { return before[class+1] - before[class] }
-	least, shuffle := int64(math.MaxInt64), NewPermutation(int64(len(before)-1), settings.Seed, epoch)
-	for class := range len(before) - 1 {
-		if settings.Shuffle {
-			class = int(shuffle.At(int64(class)))
+// Turn is a lane's item, counted from 0, when it is due.
+type Turn struct {
+	Epoch *Epoch
+	Lane  int
+	Item  int64
+}
+
+// Run is a lane's items from Item on, which are samples [First, First+Count). The lane reads on as far as End.
+type Run struct {
+	Item, First, Count, End int64
+	// Shuffle, if set, orders the run. Through, if set, is the list that its numbers are positions in.
+	Shuffle *Permutation
+	Through List
+}
+
+// Sample returns one of the run's items.
+func (r *Run) Sample(item int64) int64 {
+	i := item - r.Item
+	if r.Shuffle != nil {
+		i = r.Shuffle.At(i)
+	}
+	if r.Through != nil {
+		return r.Through.At(r.First + i)
+	}
+	return r.First + i
+}
+
+// Epoch prepares to read up to n samples from a position, which is not the end of its epoch.
+func (p *Plan) Epoch(at Position, n int64) *Epoch {
+	end := at.Last().Taken + min(n, p.Left(at))
+	switch {
+	case p.Uncounted != nil:
+		return p.extents(at)
+	case p.Uneven():
+		return p.stretches(at, end)
+	}
+	return p.even(at).epoch(end)
+}
+
+// PartOfRound says which of a round's span samples are a rank's: from begin, at a stride, and before end.
+// A short round is shared evenly, in whole groups.
+func (p *Plan) PartOfRound(span, rank int64) (begin, end, stride int64) {
+	switch {
+	case p.Adjacent == 1 && span > p.WorldSize && p.Draw == nil:
+		return rank, span, p.WorldSize
+	case p.Uneven(): // as a line's short step lies
+		return span * rank / p.WorldSize, span * (rank + 1) / p.WorldSize, 1
+	case p.Draw == nil:
+		return spread(span, p.WorldSize, rank), spread(span, p.WorldSize, rank+1), 1
+	}
+	group := p.Draw.Group
+	return spread(span/group, p.WorldSize, rank) * group, spread(span/group, p.WorldSize, rank+1) * group, 1
+}
+
+// deal calls visit with a rank's positions among the next n, in their last cut, and enter before each epoch's.
+func (p *Plan) deal(at Position, n, rank int64, enter func(at Position, n int64), visit func(position int64) bool) {
+	round, entered := p.Adjacent*p.WorldSize, false
+	// The epoch holds [from, to) of the n. Its position at from is first.
+	from, to, first := int64(0), p.Left(at), at.Last().Taken
+	for done := int64(0); done < n; done += round {
+		begin, end := done+rank*p.Adjacent, done+(rank+1)*p.Adjacent
+		if n-done < round {
+			begin, end, _ = p.PartOfRound(n-done, rank)
+			begin, end = done+begin, done+end
 		}
-		if quota(class) > 0 {
-			t.classes, t.rounds, least = append(t.classes, class), max(t.rounds, quota(class)), min(least, quota(class))
-		}
-	}
-	if t.level = t.rounds-least <= 1; t.level {
-		slices.SortStableFunc(t.classes, func(a, b int) int { return int(quota(b) - quota(a)) })
-	}
-	for i, class := range t.classes {
-		t.before = append(t.before, t.before[i]+quota(class))
-	}
-	for t.stride = max(1, scale(t.rounds, 618034, 1000000)); gcd(t.stride, t.rounds) > 1; {
-		t.stride++
-	}
-	switch columns := t.before[len(t.classes)] / t.rounds; {
-	case distinct <= 1:
-		t.chunk = int64(len(t.classes))
-	case t.level:
-		t.chunk = max(1, int64(len(t.classes))-distinct+1)
-	default:
-		t.chunk = max(1, (columns-distinct+1)/2) // a class may lie in two columns, and so in two chunks
-	}
-	return t
-}
-
-// at returns the class whose turn is the i-th, and how many turns it has had.
-func (t *turns) at(i int64) (class int, turn int64) {
-	total := t.before[len(t.classes)]
-	if count := int64(len(t.classes)); t.level {
-		round, column := i/count, i%count
-		if (round+1)*count <= total {
-			column = t.shuffled(round, column, count)
-		}
-		return t.classes[column], round
-	}
-	columns, longRows := total/t.rounds, total%t.rounds
-	start := func(round int64) int64 { return round*columns + t.rowsBelow(round, longRows) }
-	round := scale(t.rounds, i, total)
-	first := start(round)
-	for first > i {
-		round--
-		first = start(round)
-	}
-	row := mulMod(round, t.stride, t.rounds)
-	length := func() int64 { return columns + min(1, max(0, longRows-row)) }
-	for i >= first+length() {
-		first += length()
-		round, row = round+1, (row+t.stride)%t.rounds
-	}
-	n := segment(t.before, t.shuffled(round, i-first, length())*t.rounds+row)
-	from, to := t.before[n], t.before[n+1]
-	turn = t.rowsBelow(round, to%t.rounds) - t.rowsBelow(round, from%t.rounds) + round*(to/t.rounds-from/t.rounds)
-	return t.classes[n], turn
-}
-
-// shuffled moves a column within its chunk. Chunks are of even lengths.
-func (t *turns) shuffled(round, column, columns int64) int64 {
-	if !t.Shuffle || t.chunk == 1 {
-		return column
-	}
-	chunk := t.chunk
-	if t.level {
-		chunk = ceilDiv(columns, ceilDiv(columns, chunk))
-	}
-	first := column / chunk * chunk
-	return first + smallShuffle(column-first, min(chunk, columns-first), keyOf(t.Seed, t.epoch, round, first))
-}
-
-// smallShuffle spares the shortest rounds a Permutation, which would take many tries to land in so small a range.
-func smallShuffle(i, n, key int64) int64 {
-	if n > 16 {
-		permutation := NewPermutation(n, key)
-		return permutation.At(i)
-	}
-	// Follows one card through a Fisher-Yates shuffle.
-	for last, state := max(1, i), uint64(key); last < n; last++ {
-		if other := int64(mix(state+uint64(last)) % uint64(last+1)); i == last {
-			i = other
-		} else if i == other {
-			i = last
+		for i := begin; i < end; i++ {
+			if i >= to {
+				epochs := (i - to) / p.Samples
+				from = to + epochs*p.Samples
+				at, to, first, entered = p.later(at, 1+epochs), from+p.Samples, 0, false
+			}
+			if !entered {
+				enter(at, n-from)
+				entered = true
+			}
+			if !visit(first + i - from) {
+				return
+			}
 		}
 	}
-	return i
 }
 
-// rowsBelow counts the first n rounds whose row is below limit.
-func (t *turns) rowsBelow(n, limit int64) int64 {
-	rounds, stride := uint64(t.rounds), uint64(t.stride)
-	return n - int64(floorSum(uint64(n), rounds, stride, rounds-uint64(limit))-floorSum(uint64(n), rounds, stride, 0))
-}
-
-// floorSum is the sum of (a×i + b) / m over i in [0, n), modulo 2^64, by Euclid's algorithm.
-func floorSum(n, m, a, b uint64) (sum uint64) {
-	for n > 0 {
-		pairs := n / 2 * (n - 1 + n%2)
-		sum += pairs*(a/m) + n*(b/m)
-		a, b = a%m, b%m
-		high, low := bits.Mul64(a, n)
-		low, carry := bits.Add64(low, b, 0)
-		n, b = bits.Div64(high+carry, low, m)
-		m, a = a, m
+// Turns yields one rank's part of the next n samples. A Draw has no lanes, and only Picks.
+func (p *Plan) Turns(from Position, n, rank int64) iter.Seq[Turn] {
+	return func(yield func(Turn) bool) {
+		var epoch *Epoch
+		p.deal(from, n, rank, func(at Position, n int64) { epoch = p.Epoch(at, n) }, func(position int64) bool {
+			lane, item := epoch.turn(position)
+			return yield(Turn{epoch, lane, item})
+		})
 	}
-	return sum
 }
 
-func mulMod(a, b, m int64) int64 {
-	high, low := bits.Mul64(uint64(a), uint64(b))
-	return int64(bits.Rem64(high, low, uint64(m)))
-}
-
-func gcd(a, b int64) int64 {
-	for b > 0 {
-		a, b = b, a%b
+// Picks yields the same part of counted data, by sample.
+func (p *Plan) Picks(from Position, n, rank int64) iter.Seq[Pick] {
+	return func(yield func(Pick) bool) {
+		var pick func(position int64) Pick
+		p.deal(from, n, rank, func(at Position, n int64) { pick = p.picker(at, n, false) }, func(position int64) bool {
+			return yield(pick(position))
+		})
 	}
-	return a
+}
+
+// itemBits holds an item, beside its lane in one id.
+const itemBits = 38
+
+// ItemOf takes apart an id that Sample gave for uncounted data.
+func ItemOf(id int64) (lane int, item int64) { return int(id >> itemBits), id & (1<<itemBits - 1) }
+
+// Sample returns the samples that come so many places after a position, on whichever rank and in whichever epoch.
+// Those of uncounted data are items of lanes: see ItemOf.
+func (p *Plan) Sample(from Position, places ...int64) (ids []int64) {
+	pickers := map[int64]func(int64) Pick{}
+	for _, place := range places {
+		at := p.Advance(from, place+1) // which enters the sample's epoch
+		if pickers[at.Epoch] == nil {
+			pickers[at.Epoch] = p.picker(at, Endless, true)
+		}
+		ids = append(ids, pickers[at.Epoch](at.Last().Taken-1).ID)
+	}
+	return ids
+}
+
+// picker takes one rank's rising positions of the last cut or, with anywhere, any.
+func (p *Plan) picker(at Position, n int64, anywhere bool) func(position int64) Pick {
+	if p.Draw != nil {
+		drawn, before := p.Drawn(at), at.Taken()-at.Last().Taken
+		return func(position int64) Pick { return drawn.At(before + position) }
+	} else if p.Shuffle && p.Units != nil && !p.Uneven() {
+		return p.windowed(at).pick
+	}
+	epoch := p.Epoch(at, n)
+	turn, runs := epoch.turn, make([]Run, epoch.Lanes)
+	if anywhere && epoch.exactly != nil {
+		turn = epoch.exactly
+	}
+	return func(position int64) Pick {
+		lane, item := turn(position)
+		if epoch.Route != nil {
+			return Pick{ID: int64(lane)<<itemBits | item}
+		}
+		run := &runs[lane]
+		if item < run.Item || item >= run.Item+run.Count {
+			*run = epoch.Run(lane, item)
+		}
+		return Pick{ID: run.Sample(item)}
+	}
+}
+
+// Places says on how many places in storage a shuffle draws at a time, and how many samples it holds to shuffle them.
+func (p *Plan) Places() (lanes, samples int64) {
+	at := p.Start(0)
+	return at.Last().Lanes, at.Last().Lanes * cmp.Or(at.Window, 1)
 }

@@ -26,6 +26,8 @@ type Plan interface {
 	Schema() *arrow.Schema
 	Check(o loader.Options) error
 	Len(o loader.Options) (int64, error)
+	// Masks reports whether batches have table.Pad.
+	Masks(o loader.Options) bool
 	// State checks a start, and returns it as it would be saved.
 	State(ctx context.Context, o loader.Options, from From) (any, error)
 	// Start begins to read ahead. Prepare runs before any memory is spent, and is told a sample's stored size.
@@ -55,6 +57,7 @@ type single struct{ dataset *dataset.Dataset }
 
 func (s single) Schema() *arrow.Schema               { return s.dataset.Schema }
 func (s single) Check(o loader.Options) error        { return o.Check(s.dataset) }
+func (s single) Masks(o loader.Options) bool         { return o.Masks(s.dataset) }
 func (s single) Len(o loader.Options) (int64, error) { return o.Len(s.dataset) }
 
 func (s single) State(ctx context.Context, o loader.Options, from From) (any, error) {
@@ -65,11 +68,7 @@ func (s single) state(ctx context.Context, o loader.Options, from From) (loader.
 	if len(from.State) == 0 {
 		return loader.StartOf(ctx, s.dataset, o.Order, from.Epoch)
 	}
-	state, err := loader.Restore(ctx, s.dataset, from.State)
-	if err != nil {
-		return state, err
-	}
-	return state, state.Fits(ctx, s.dataset, o)
+	return loader.Restore(ctx, s.dataset, o, from.State)
 }
 
 func (s single) Start(ctx context.Context, o loader.Options, from From, prepare func(*fetch.Budget, int64) error) (*Feed, error) {
@@ -84,9 +83,9 @@ func (s single) Start(ctx context.Context, o loader.Options, from From, prepare 
 	if err != nil {
 		return nil, err
 	}
-	if o.Order = state.Order; o.Rank == 0 {
-		for _, message := range o.Advice(d) {
-			d.Notify(message)
+	if o.Rank == 0 {
+		for _, message := range o.Advice(d, state) {
+			d.Notify(d.Source.Label + " " + message)
 		}
 	}
 	next := func() (Batch, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sort"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -73,11 +72,11 @@ func (s *stream) row(position int64) (table.Ref, error) {
 	return table.Ref{Chunk: s.chunk, Row: int(id - s.chunkID)}, nil
 }
 
-// open starts at a stored sample, for as far as its unit or these windows reach.
+// open starts at a stored sample, for as far as its block or these windows reach.
 func (s *stream) open(id int64) (err error) {
 	s.Close()
 	d := s.parent
-	unit := d.Units[sort.Search(len(d.Units), func(i int) bool { return d.Units[i].First > id })-1]
+	unit := d.BlockOf(id)
 	shard, row, _ := d.Find(id)
 	s.rowsEnd, s.chunkID, s.chunk = min(unit.First+unit.Count, s.lastID+1), id, &table.Chunk{}
 	s.rows, err = d.Streamer.Stream(s.ctx, d.Shards[shard], s.read, format.Cursor{Row: row}, row+s.rowsEnd-id)

@@ -75,7 +75,8 @@ func Step(ctx context.Context, parent *dataset.Dataset, arguments json.RawMessag
 		return nil, err
 	}
 	change := fmt.Sprintf("windows of %d in %d tokens, %d", c.Length, tokens, samples)
-	return parent.Reshape(change, c.schema(), samples, samples*c.Length*c.width, c.units(samples), c), nil
+	cut := func(stored []order.Unit) []order.Unit { return c.units(stored, samples) }
+	return parent.Reshape(change, c.schema(), samples, samples*c.Length*c.width, cut, c), nil
 }
 
 // extra is how far the labels reach past the inputs.
@@ -178,13 +179,7 @@ func (c *cutter) rowOf(token int64) int64 {
 }
 
 // units gives each of the parent's units the windows that start in it.
-func (c *cutter) units(samples int64) (units []order.Unit) {
-	stored := c.parent.Units
-	if c.parent.Ranged() {
-		return nil
-	} else if c.parent.Selection != nil {
-		stored = c.parent.Selection.Units()
-	}
+func (c *cutter) units(stored []order.Unit, samples int64) (units []order.Unit) {
 	first := int64(0)
 	for _, unit := range stored {
 		if end := min(samples, (c.starts.At(unit.First+unit.Count)+c.Length-1)/c.Length); end > first {

@@ -87,11 +87,14 @@ class Chain:
         return pa.schema([field for field in schema if field.name != "__key__" or self.info["show_key"]])
 
     def length(self) -> int:
-        if not self.counted:
-            raise NoLengthError(
-                f"{self.label} is read without an index, so it has no length and no lookups: open it with index=True"
-            )
-        return int(self.info["samples"])
+        if self.counted:
+            return int(self.info["samples"])
+        if passed := self.call("passed"):
+            return int(passed)
+        raise NoLengthError(
+            f"{self.label} has no index, so it has no lookups, and no length before a whole pass: open it with "
+            "index=True, or run `headrace index --publish` on it once. A Loader also has a length with steps="
+        )
 
     def view_length(self) -> int:
         """How many positions a view can choose from."""

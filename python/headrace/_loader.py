@@ -18,8 +18,9 @@ from ._dataset import Dataset
 from ._device import check_device, on_device
 from ._engine import ArgumentError, Error, logger, plain_value
 from ._mapping.steps import Function
+from ._marks import Board
 from ._place import Place, State
-from ._ranks import Ranks, ranks_on_cores, ranks_on_machine
+from ._ranks import Ranks, ranks_on_cores, ranks_on_machine, torch_distributed
 from ._sampler import Sampler
 from ._share import Share
 from ._stats import Stats
@@ -143,6 +144,7 @@ class Loader:
         self._fit_channels(bool(shuffle) and settings.block is None)
         self._place = Place()
         self._stream: Stream | None = None
+        self._board: Board | None = None
         # An endless stream stays open between passes, to keep its read-ahead, for this process and these ranks.
         self._waiting_for: tuple[int, Ranks] | None = None
         self._stats = Stats(self.num_workers)
@@ -171,7 +173,7 @@ class Loader:
         return self._source.call(call, loader=self._options(), sampler=self._sampler and {}, **arguments)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_stream": None, "_waiting_for": None}
+        return {**self.__dict__, "_stream": None, "_waiting_for": None, "_board": None}
 
     def __bool__(self) -> bool:
         return True
@@ -179,7 +181,7 @@ class Loader:
     def __len__(self) -> int:
         """The batches in a whole pass, which is the same on every rank."""
         if not self._has_length():
-            raise NoLengthError("data that is read without an index has no length: pass index=True or steps=")
+            self._source.length()  # which a whole pass may have found
         if self.batch_sampler is None or self._fixed["steps"]:
             return int(self._call("length"))
         if not isinstance(self.batch_sampler, Sized):
@@ -220,6 +222,8 @@ class Loader:
         return self._copy_of(self._place.before)
 
     def _copy_of(self, state: State | None) -> State:
+        if state and self._board and torch_distributed() and len(states := self._board.collect(state)) > 1:
+            state = self._call("state", state=states)
         return copy.deepcopy(state or self._call("state", epoch=self._place.epoch))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -256,6 +260,8 @@ class Loader:
             while True:
                 delivery = stream.next()
                 is_skipped = self._place.advance(delivery)
+                if ranks.world_size > 1 and delivery.rows:
+                    self._post(ranks)
                 worked, handed = began - handed, time.perf_counter()
                 self._stats.count(delivery.rows, delivery.stats, handed - began, worked)
                 if not delivery.rows:
@@ -277,6 +283,12 @@ class Loader:
         finally:
             if self._stream is stream and self._waiting_for is None:
                 self._close()
+
+    def _post(self, ranks: Ranks) -> None:
+        if self._place.handed == 1:
+            self._board = Board.of(ranks, self._place.state)
+        if self._board and self._place.state:
+            self._board.post(self._place.state)
 
     def _begin_pass(self) -> tuple[Stream, Ranks]:
         if (ranks := self._share.find()).doubt:

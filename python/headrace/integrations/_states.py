@@ -8,6 +8,7 @@ import numpy as np
 
 from .._engine import ArgumentError, Error
 from .._loader import Loader
+from .._marks import is_uncounted
 from .._place import State
 from .._ranks import distributed_jax, torch_distributed
 
@@ -15,29 +16,24 @@ _VERSION = 1
 
 
 def gather_state(loader: Loader) -> State:
-    """A state for `restore_state` that serves every rank, on sequential data too. All ranks must call this."""
+    """A state for `restore_state` that serves every rank. All ranks must call this."""
     return gathered(loader, loader.state_dict())
 
 
 def restore_state(loader: Loader, saved: Mapping[str, Any]) -> None:
-    """Loads this rank's part of what `gather_state` returned. A plain `state_dict()` will do too."""
-    loader.load_state_dict(own_part(saved))
+    """Loads what `gather_state` returned. A plain `state_dict()` will do too."""
+    loader.load_state_dict(own_part(loader, saved))
 
 
 def gathered(loader: Loader, state: State) -> State:
-    """Only sequential data has a state for each rank, so only then do the ranks talk."""
+    """Only in uncounted data does each rank know something of its own, so only then do the ranks talk."""
     states: list[Any] = [state]
-    if not loader.dataset.counted and loader._options()["world_size"] > 1:
+    if is_uncounted(state) and loader._options()["world_size"] > 1:
         if distributed := torch_distributed():
             states *= distributed.get_world_size()
             distributed.all_gather_object(states, state)
         elif distributed_jax():
             states = _gather_with_jax(state)
-        else:
-            raise Error(
-                "sequential data has a state for each rank, and neither torch.distributed nor jax.distributed is "
-                "initialised to gather them: save each rank's own state_dict(), or open the data with index=True"
-            )
     return {"version": _VERSION, "processes": states}
 
 
@@ -50,7 +46,7 @@ def _gather_with_jax(state: State) -> list[State]:
     return [json.loads(row.tobytes()) for row in gather(np.frombuffer(text.ljust(longest), np.uint8))]
 
 
-def own_part(saved: Mapping[str, Any]) -> Mapping[str, Any]:
+def own_part(loader: Loader, saved: Mapping[str, Any]) -> Mapping[str, Any]:
     if not isinstance(saved, Mapping) or "processes" not in saved:
         return saved
     if saved.get("version") != _VERSION:
@@ -58,7 +54,4 @@ def own_part(saved: Mapping[str, Any]) -> Mapping[str, Any]:
     states: list[State] = saved["processes"]
     if not isinstance(states, list | tuple) or not states:
         raise ArgumentError("this is not a loader's state: pass what gather_state() returned")
-    distributed, jax = torch_distributed(), distributed_jax()
-    process = distributed.get_rank() if distributed else jax.process_index() if jax else 0
-    # On another number of ranks, the loader refuses a state that belongs to one rank.
-    return states[process % len(states)]
+    return states[0] if len(states) == 1 else loader._call("state", state=states)

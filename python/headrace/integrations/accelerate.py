@@ -61,4 +61,4 @@ class Loader(_loader.Loader):
         return gathered(self, super().state_dict())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        super().load_state_dict(own_part(state))
+        super().load_state_dict(own_part(self, state))

@@ -1,4 +1,4 @@
-"""PyTorch Lightning. It takes a Loader as it is; sequential data and model parallelism need this callback too."""
+"""PyTorch Lightning. It takes a Loader as it is; model parallelism needs this callback too."""
 
 import sys
 from typing import TYPE_CHECKING, Any
@@ -47,7 +47,7 @@ class LoaderCheckpoint(Callback):  # type: ignore[misc, unused-ignore]
         identity = _identity(self._loader.state_dict())
         if trainer.state.fn != "fit" or identity not in checkpoint.get(_KEY, {}):
             return
-        state = own_part(checkpoint[_KEY][identity])
+        state = own_part(self._loader, checkpoint[_KEY][identity])
         self._loader.load_state_dict(state)
         # Lightning may go on to load its own copy.
         copies = checkpoint["loops"]["fit_loop"]["state_dict"].get("combined_loader", [])

@@ -136,7 +136,7 @@ class _Resumer(transformers.TrainerCallback):  # type: ignore[misc]
         remedy = "or set ignore_data_skip=True to start the epoch again"
         if _KEY not in state.stateful_callbacks:
             raise Error(f"the checkpoint holds no Loader's state: resume from one that this Trainer wrote, {remedy}")
-        saved, options = own_part(state.stateful_callbacks[_KEY]), self.loader._options()
+        saved, options = own_part(self.loader, state.stateful_callbacks[_KEY]), self.loader._options()
         step = options["batch_size"] * options["world_size"] * options["accumulate"]
         if saved.get("step", step) != step:
             raise Error(

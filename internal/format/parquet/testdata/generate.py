@@ -161,7 +161,9 @@ def layouts(out: Path) -> None:
         names = [f"https://example.org/{rng.randbytes(12).hex()}" for _ in range(rows)]
         table = pa.table({"content": content, "name": names, "id": range(rows), "label": np.arange(rows) // 400})
         pages = {"min_chunk_size": 256 << 10, "max_chunk_size": 1 << 20}
-        pq.write_table(table, out / f"{kind}-hub.parquet", use_content_defined_chunking=pages, write_page_index=True, **hub)
+        pq.write_table(
+            table, out / f"{kind}-hub.parquet", use_content_defined_chunking=pages, write_page_index=True, **hub
+        )
         pq.write_table(table, out / f"{kind}-old.parquet", row_group_size=old_group)
         pq.write_table(table, out / f"{kind}-default.parquet")
         expect(out / f"{kind}-default.parquet", out / f"{kind}.arrows")
