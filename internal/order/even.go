@@ -1,6 +1,6 @@
 package order
 
-// These were tuned with bench/mixing, and are part of Version.
+// These are part of Version.
 const (
 	defaultBlockBytes = 768 << 10
 	mostBlockSamples  = 192
