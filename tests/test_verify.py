@@ -47,13 +47,15 @@ def test_what_hurts_training_in_other_tars(tmp_path, index):
 
     sound = [whole(str(i)) for i in range(10)]
     cases = {
-        "split samples": [("a", {"jpg": b"x"}), *sound, ("a", {"cls": b"1"})],
         "duplicate keys": [whole("a"), *sound, whole("a")],
         "missing fields": [("a", {"jpg": b"x"}), *sound],
         "bad samples": [*sound, ("a", {"jpg": b"x", "cls": b"?"})],
     }
     for kind, samples in cases.items():
         assert '"a' in findings(write_tar(tmp_path / f"{kind}.tar", samples), "--index", index)[kind]
+    write_tar(tmp_path / "split" / "0.tar", [("a", {"jpg": b"x"}), *sound[:5]])
+    write_tar(tmp_path / "split" / "1.tar", [("a", {"cls": b"1"}), *sound[5:]])
+    assert '"a' in findings(tmp_path / "split", "--index", index)["split samples"]
     data = write_tar(tmp_path / "sound.tar", sound).read_bytes()
     assert findings(tmp_path / "sound.tar", "--index", index) == {}
     for size in (2048 * 5, 2048 * 5 + 700):

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -142,7 +143,7 @@ func (d *Dataset) openReader(ctx context.Context, listing *source.Listing, optio
 	d.Streamer, _ = format.As[format.Streamer](reader)
 	d.locator, _ = format.As[format.Locator](reader)
 	d.index = index.New(reader, index.Variant(name, listing, reading, reader))
-	return reader, d.checkShards()
+	return reader, cmp.Or(d.checkShards(), d.checkEmpty(listing))
 }
 
 // staysUncounted decides from the data alone, never from this machine's cache, so that all ranks agree.

@@ -59,6 +59,15 @@ func (d *Dataset) Whole() (*Dataset, *index.Index, error) {
 
 // unify finds one schema for all shards. Empty ones have no say, unless all are empty.
 func (d *Dataset) unify(reader format.Reader, shards []*format.Shard, layouts []*format.Layout) error {
+	if checker, ok := format.As[format.Checker](reader); ok {
+		schemas := make([]*arrow.Schema, len(layouts))
+		for i, layout := range layouts {
+			schemas[i] = layout.Schema
+		}
+		if err := checker.CheckShards(shards, schemas); err != nil {
+			return err
+		}
+	}
 	widen := format.Widening(reader)
 	first := max(0, slices.IndexFunc(layouts, func(l *format.Layout) bool { return l.Count > 0 }))
 	d.Schema = layouts[first].Schema

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/bzip2"
+	"errors"
 	"io"
 
 	"github.com/klauspost/compress/gzip"
@@ -19,6 +20,11 @@ const (
 	// usualWindow is the most that zstd and xz use without options that ask for more.
 	usualWindow, largestWindow = 8 << 20, 2 << 30
 )
+
+// HasCompressedName reports whether the name promises a codec, as a.jsonl.gz and a.tgz do.
+func HasCompressedName(name string) bool {
+	return endsInAny(name, compressedExtensions) || endsInAny(name, []string{".tgz", ".tbz", ".tbz2", ".txz", ".tzst"})
+}
 
 // Codec undoes the compression of a whole object.
 type Codec struct {
@@ -99,6 +105,12 @@ func xzNeeds(head []byte, _ int64) int64 {
 		window = max(window, int64(2|filter[0]&1)<<(filter[0]/2+11))
 	}
 	return window + 256<<10
+}
+
+// EndsCleanly reports whether a codec's error leaves the bytes before it right: the stream was cut short, or something
+// else follows a whole member. Damage inside a stream shows only later, often not before the checksum.
+func EndsCleanly(err error) bool {
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, gzip.ErrHeader) || errors.Is(err, zstd.ErrMagicMismatch)
 }
 
 // Reader decompresses r, reading it in large pieces.

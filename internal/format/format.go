@@ -190,6 +190,12 @@ type Extender interface {
 	Extend(stored *arrow.Schema) *arrow.Schema
 }
 
+// Checker is a Reader whose shards may each be sound, and still not make one dataset.
+type Checker interface {
+	// CheckShards takes some or all of the shards, each with its own columns.
+	CheckShards(shards []*Shard, schemas []*arrow.Schema) error
+}
+
 // Splitter is a Reader that has applied Options.Name and Options.Split. For any other, they are refused.
 type Splitter interface {
 	// Split names the split that was opened.

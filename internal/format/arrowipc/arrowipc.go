@@ -91,6 +91,10 @@ func whyNot(head []byte) error {
 	switch {
 	case bytes.HasPrefix(head, []byte(featherV1)):
 		return errors.New("it is Feather version 1: write it again with pyarrow.feather.write_feather")
+	case len(head) == 0:
+		return format.ErrEmpty
+	case format.LeadingZeros(head) == len(head):
+		return format.ErrZeros
 	case format.IsPointer(head):
 		return format.ErrPointer
 	case format.SniffCodec(head) != nil:

@@ -33,14 +33,14 @@ func (d *dialect) next(in *records.Input, s syntax, r *row, see func(raw []byte)
 	}
 	var raw []byte
 	var totals bool
-	err := text.Gather(in, func(data []byte, _ bool) bool {
+	err := text.GatherRow(in, func(data []byte) (int, bool) {
 		settled := s.split(data, r)
 		raw = data[:r.length]
 		if totals = d.totals != "keep" && looksLikeTotals(r); totals {
 			_, more := s.blanks(data[r.length:])
 			totals, settled = !more, settled && more
 		}
-		return settled
+		return r.length, settled
 	})
 	switch {
 	case err != nil:

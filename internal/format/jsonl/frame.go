@@ -153,12 +153,12 @@ func next(in *records.Input, framing byte, see func(row []byte)) error {
 }
 
 func peekLine(in *records.Input, ending byte) (row []byte, err error) {
-	err = text.Gather(in, func(data []byte, _ bool) bool {
+	err = text.GatherRow(in, func(data []byte) (int, bool) {
 		end := bytes.IndexByte(data, ending)
 		if row = data; end >= 0 {
 			row = data[:end+1]
 		}
-		return end >= 0
+		return end + 1, end >= 0
 	})
 	return row, err
 }
@@ -166,11 +166,11 @@ func peekLine(in *records.Input, ending byte) (row []byte, err error) {
 // peekValue fails on broken JSON, as nothing then tells where the next row starts.
 func peekValue(in *records.Input) (row []byte, err error) {
 	var broken error
-	err = text.Gather(in, func(data []byte, _ bool) bool {
+	err = text.GatherRow(in, func(data []byte) (int, bool) {
 		s := scanner{data: data}
 		broken = s.skip(0)
 		row = data[:s.at]
-		return !errors.Is(broken, errEnd) && s.at < len(data)
+		return s.at, !errors.Is(broken, errEnd) && s.at < len(data)
 	})
 	if err != nil {
 		return nil, err

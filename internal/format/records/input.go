@@ -17,6 +17,8 @@ const (
 	readStep = 16 << 10
 	// seekGap is the least that a Skip must pass over for a new request to beat reading on.
 	seekGap = 4 << 20
+	// emptyArchive is the size of a tar with no members, which is all zeros.
+	emptyArchive = 10 << 10
 )
 
 // ErrTruncated is a shard that ends inside a sample.
@@ -41,6 +43,8 @@ type Input struct {
 	next   int   // the first byte of buffer that is not consumed
 	keep   int   // the first byte that must stay in buffer, or -1
 	err    error
+	// garbled means that the codec failed in a way that casts doubt on the bytes it gave before.
+	garbled bool
 }
 
 // NewInput reads from memory, so that a Decoder or a test can walk bytes with the code that frames them.
@@ -55,6 +59,11 @@ func openInput(ctx context.Context, shard *format.Shard, pace *paced, sniff func
 	if err != nil && !errors.Is(err, io.EOF) {
 		in.close()
 		return nil, err
+	}
+	if object := shard.Object; len(head) > 0 && format.LeadingZeros(head) >= min(len(head), sniffSize) &&
+		(object.Size > emptyArchive || object.Size%sniffSize != 0 || format.HasCompressedName(object.Name)) {
+		in.close()
+		return nil, in.blame(0, format.ErrZeros)
 	}
 	if in.codec = sniff(head); in.codec == nil {
 		return in, nil
@@ -169,8 +178,22 @@ func (in *Input) read(target []byte) int {
 	n, err := in.plain.Read(target)
 	if in.err = err; err != nil && err != io.EOF && in.codec != nil && in.body.err == nil {
 		in.err = fmt.Errorf("cannot decompress it (%v): the file is truncated or corrupt, so copy it again", err)
+		// Zeros in the place of a stream's end are decoded to bytes that nobody wrote.
+		if in.body.endsInZeros() {
+			in.err = fmt.Errorf("cannot decompress it (%v): %w", err, format.ErrZeros)
+		}
+		in.garbled = !format.EndsCleanly(err) || in.body.endsInZeros() && errors.Is(err, io.ErrUnexpectedEOF)
 	}
 	return n
+}
+
+// proveGarbled is for after a fault. It reads a compressed shard on to its checksum, and reports whether the samples
+// before the fault may be wrong too.
+func (in *Input) proveGarbled() bool {
+	for scratch := make([]byte, readSize); in.codec != nil && in.err == nil; {
+		in.read(scratch)
+	}
+	return in.garbled
 }
 
 func (in *Input) seek(offset int64) error {
@@ -216,10 +239,20 @@ func (in *Input) place(offset int64, err error) error {
 type trackedBody struct {
 	io.ReadCloser
 	err error
+	// zeros counts those that the bytes read so far end with.
+	zeros int
 }
+
+// endsInZeros holds for more than any codec's trailer has.
+func (b *trackedBody) endsInZeros() bool { return b.zeros >= 16 }
 
 func (b *trackedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
+	rest := len(bytes.TrimRight(p[:n], "\x00"))
+	if rest > 0 {
+		b.zeros = 0
+	}
+	b.zeros += n - rest
 	if err != nil && err != io.EOF {
 		b.err = err
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -122,9 +123,12 @@ func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*
 			err = format.CheckSize("a sample", in.Offset()-start, format.MaxSample)
 		}
 		if err != nil {
-			if !errors.Is(err, io.EOF) {
-				damage = in.blame(start, err)
+			if errors.Is(err, io.EOF) {
+				break
+			} else if !probe && in.proveGarbled() {
+				return nil, in.blame(0, fmt.Errorf("%w, as none of its samples can be trusted", in.err))
 			}
+			damage = in.blame(start, err)
 			break
 		}
 		layout.Count, largest = layout.Count+1, max(largest, in.Offset()-start)

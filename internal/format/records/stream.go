@@ -3,6 +3,7 @@ package records
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -144,6 +145,9 @@ func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64)
 			if s.end = io.EOF; !errors.Is(err, io.EOF) {
 				s.end = in.blame(start, err)
 			}
+			if s.end != io.EOF && in.proveGarbled() {
+				samples, starts, s.end = nil, nil, s.garbled()
+			}
 			in.next = in.keep
 			break
 		}
@@ -158,6 +162,15 @@ func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64)
 	}
 	in.rest(carried(b != nil && b.search.Unsized, in.pieces.sample))
 	return samples, starts
+}
+
+// garbled can be skipped only while no sample of the shard has been given.
+func (s *stream) garbled() error {
+	if s.row == 0 {
+		return s.in.blame(0, s.in.err)
+	}
+	return fmt.Errorf("%s: %w. Up to %d samples of it were given before that showed, and may be wrong, so it cannot be skipped now: "+
+		"index=True checks each shard first", s.in.shard.Object.URL(), s.in.err, s.row)
 }
 
 // plan sizes the reads of a piece that starts at first, and returns where it should end.

@@ -105,7 +105,9 @@ func choose(ctx context.Context, formats []entry, listing *source.Listing, name 
 		if names = append(names, f.Name); name == "" {
 			found, err = f.Detect(ctx, listing)
 		}
-		if found || err != nil {
+		if found && name == "" && f.Name == folder.Format.Name {
+			return behindHollow(ctx, listing)
+		} else if found || err != nil {
 			return f.Format, err
 		}
 	}

@@ -87,7 +87,7 @@ func (s Shards) pick(ctx context.Context, listing *source.Listing) ([]*store.Obj
 		foreign[family(object)] = verdict
 		group.Go(func() error {
 			head, err := listing.Head(ctx, object)
-			*verdict = !s.Starts(head)
+			*verdict = !s.Starts(head) && format.LeadingZeros(head) < len(head)
 			return err
 		})
 	}

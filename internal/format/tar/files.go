@@ -27,7 +27,9 @@ func Files(ctx context.Context, object *store.Object) (files []File, links int, 
 		case err != nil && !errors.Is(err, io.EOF):
 			return err
 		case startsWithZeros(data):
-			err = skipEndMarker(in)
+			if err = checkZeros(in); err == nil {
+				err = skipEndMarker(in)
+			}
 		case in.Offset() > 0:
 			err = nil
 		case dialect{}.Codec(nil, data) != nil:

@@ -10,16 +10,27 @@ import (
 	"headrace/internal/format/records"
 )
 
-// recordSize is the multiple that tar pads an archive to.
-const recordSize = 20 * blockSize
+// recordSize is the multiple that tar pads an archive to, unless it is told another, up to largestRecord.
+const recordSize, largestRecord = 20 * blockSize, 1 << 20
 
 var wholeFileField = []byte("data")
 
 // dialect is a records.Dialect.
 type dialect struct {
-	// byFile makes each member a sample, in place of each run of members with one key.
-	byFile bool
+	cut cut
+	// dotsSettled means that the user has chosen the cut, and oneShard that the dataset has no other shard.
+	dotsSettled, oneShard bool
 }
+
+// cut is where a member's name is parted into a key and a field.
+type cut int
+
+const (
+	atFirstDot cut = iota
+	atLastDot
+	// atNoDot makes each member a sample.
+	atNoDot
+)
 
 // part is a member that belongs to a sample.
 type part struct {
@@ -81,7 +92,7 @@ func asUTF8(name []byte) []byte {
 	return text
 }
 
-// split cuts a member's name at the first dot of its last component. It reports false for what is no data.
+// split cuts a member's name in its last component. It reports false for what is no data.
 func (d dialect) split(m member) (part, bool) {
 	base := bytes.LastIndexByte(m.name, '/') + 1
 	if !m.regular || base == len(m.name) || m.name[base] == '.' || isMetadata(m) {
@@ -95,13 +106,15 @@ func (d dialect) split(m member) (part, bool) {
 	if zstd && bytes.Count(name[base:], []byte(".")) > 1 {
 		name = bytes.TrimSuffix(name, []byte(".zst"))
 	}
-	if d.byFile {
+	if d.cut == atNoDot {
 		m.trueKey, m.trueField = nil, nil
 		return part{member: m, stem: name, field: wholeFileField, zstd: zstd, verbatim: verbatim}, !format.IsClutter(string(name))
 	}
 	dot := bytes.IndexByte(name[base:], '.')
 	if dot < 0 {
 		return part{}, false
+	} else if d.cut == atLastDot {
+		dot = max(dot, bytes.LastIndexByte(bytes.TrimSuffix(name[base:], []byte(".gz")), '.'))
 	}
 	return part{member: m, stem: name[:base+dot], field: name[base+dot+1:], zstd: zstd, verbatim: verbatim}, true
 }
@@ -152,8 +165,8 @@ func (d dialect) walk(in *records.Input, visit func(part) error) error {
 			return err
 		}
 		if startsWithZeros(data) {
-			if key != nil {
-				return nil
+			if err := checkZeros(in); err != nil || key != nil {
+				return err
 			}
 			if err := skipEndMarker(in); err != nil {
 				return err
@@ -166,7 +179,7 @@ func (d dialect) walk(in *records.Input, visit func(part) error) error {
 		if p, ok := d.split(m); ok {
 			if key == nil {
 				key = p.appendKey(keyRoom[:0])
-			} else if d.byFile || !bytes.Equal(key, p.appendKey(nextRoom[:0])) {
+			} else if d.cut == atNoDot || !bytes.Equal(key, p.appendKey(nextRoom[:0])) {
 				return nil
 			}
 			if visit != nil {
@@ -185,6 +198,30 @@ func (d dialect) walk(in *records.Input, visit func(part) error) error {
 func startsWithZeros(data []byte) bool {
 	n := min(len(data), blockSize)
 	return bytes.Equal(data[:n], zeroBlock[:n])
+}
+
+// checkZeros refuses more zeros than end an archive and fill its last record. The member before them may be hollow too.
+func checkZeros(in *records.Input) error {
+	if in.Shard() == nil { // bytes in memory were checked when they were framed
+		return nil
+	}
+	const endMarker = 2 * blockSize
+	var zeros int64
+	for _, record := range []int{recordSize, largestRecord} {
+		most := record + endMarker + blockSize
+		data, err := in.Peek(most)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if zeros = int64(format.LeadingZeros(data[:min(len(data), most)])) &^ (blockSize - 1); zeros <= recordSize+endMarker {
+			return nil
+		}
+	}
+	// With --blocking-factor, a record is a larger power of two.
+	if end := in.Offset() + zeros; in.Offset() > 0 && zeros <= min(end&-end, largestRecord)+endMarker {
+		return nil
+	}
+	return format.ErrZeros
 }
 
 // skipEndMarker consumes the zeros that end an archive. It returns io.EOF unless another archive follows.

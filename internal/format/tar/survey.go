@@ -1,6 +1,7 @@
 package tar
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -45,15 +46,16 @@ var kinds = map[string]kind{
 	"pkl": kindPickle, "pickle": kindPickle, "pyd": kindPickle,
 }
 
-func kindOf(field string) kind {
-	field = strings.TrimSuffix(field, ".gz")
-	return kinds[field[strings.LastIndexByte(field, '.')+1:]]
-}
+func kindOf(field string) kind { return kinds[lastPart(field)] }
 
 // sightings is what a shard shows of one field.
 type sightings struct {
 	name string
 	kind kind
+	// number is its place among the shard's fields.
+	number  int
+	content content
+	dotted  bool
 	// Of count values, good ones are what the name promises, and binary ones are neither that nor text.
 	count, good, binary int
 	// last counts the samples up to the last one that has the field.
@@ -75,12 +77,15 @@ type surveyor struct {
 	hasMembers bool
 	// nested means that a member is itself a tar.
 	nested bool
+	// ended means that all of the shard was seen.
+	ended    bool
+	grouping grouping
 }
 
 // Surveyor implements records.Dialect.
 func (d dialect) Surveyor([]byte) records.Surveyor {
 	s := &surveyor{dialect: d, byName: map[string]*sightings{}}
-	s.visit = s.note
+	s.visit, s.grouping = s.note, grouping{byKey: map[uint64]uint64{}, byBase: map[uint64]content{}}
 	return s
 }
 
@@ -94,9 +99,12 @@ func (s *surveyor) Survey(in *records.Input) error {
 		s.hasMembers = !startsWithZeros(head)
 	}
 	if err := s.dialect.walk(in, s.visit); err != nil {
+		s.ended = true
 		return err
 	}
-	s.samples++
+	if s.samples++; s.dialect.cut != atNoDot {
+		s.grouping.endSample()
+	}
 	// An archive may lack its end marker, but then its last sample must be as complete as all the others.
 	// Bytes in memory are only a part of one.
 	if _, err := in.Peek(1); errors.Is(err, io.EOF) && in.Shard() != nil && s.samples > 1 && s.endsIncomplete() {
@@ -126,12 +134,14 @@ func (s *surveyor) note(p part) error {
 			return nil
 		}
 		if len(s.fields) == maxFields {
-			return fmt.Errorf("the members have more than %d different extensions, such as %q: %s", maxFields, s.name, byFileRemedy)
+			return fmt.Errorf("the members have more than %d different extensions: %w", maxFields, errDots(string(s.name)))
 		}
-		field = &sightings{name: string(s.name), kind: kindOf(strings.ToLower(string(p.field)))}
+		field = &sightings{name: string(s.name), kind: kindOf(strings.ToLower(string(p.field))), number: len(s.fields)}
+		field.content, field.dotted = contentOf(field.name), isDotted(field.name) && len(p.trueField) == 0
 		s.fields, s.byName[field.name] = append(s.fields, field), field
 	}
 	gzipped := p.isGzipped() // p's slices do not outlive a Peek
+	s.grouping.add(p, field)
 	field.count++
 	field.last = s.samples + 1
 	if p.size >= 2*blockSize && !s.nested {
@@ -183,8 +193,11 @@ func (f *sightings) noteArray(head []byte, size int64) {
 }
 
 func (s *surveyor) Schema() (*arrow.Schema, error) {
-	if s.samples == 0 && s.hasMembers && !s.dialect.byFile {
+	if s.samples == 0 && s.hasMembers && s.dialect.cut != atNoDot {
 		return nil, fmt.Errorf("no member has an extension, so there are no samples: %s", byFileRemedy)
+	}
+	if err := cmp.Or(s.checkDots(), s.checkAdjacent()); err != nil {
+		return nil, err
 	}
 	fields := []arrow.Field{table.Field(table.Key, arrow.BinaryTypes.LargeString)}
 	for _, field := range s.fields {

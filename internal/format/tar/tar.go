@@ -3,7 +3,6 @@ package tar
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -64,11 +63,12 @@ type reader struct {
 }
 
 func open(ctx context.Context, listing *source.Listing, options format.Options) (format.Reader, error) {
-	sample := cmp.Or(options.Settings["sample"], "key")
+	sample := options.Settings["sample"]
+	cut, known := map[string]cut{"": atFirstDot, "key": atFirstDot, "stem": atLastDot, "file": atNoDot}[sample]
 	tars := format.Pick(listing, extensions...)
 	switch {
-	case sample != "key" && sample != "file":
-		return nil, fmt.Errorf("the setting sample is %q: it must be key or file", sample)
+	case !known:
+		return nil, fmt.Errorf("the setting sample is %q: it must be key, stem or file", sample)
 	case listing.Inside != "":
 		return nil, fmt.Errorf("%s: a path after \"::\" works only inside a zip: open the whole tar", listing.Label)
 	case len(tars) == 0:
@@ -76,13 +76,14 @@ func open(ctx context.Context, listing *source.Listing, options format.Options) 
 	}
 	tars, err := format.ChooseFiles(listing, tars, options)
 	shards := format.ShardsOf(tars, false)
-	if err == nil && sample == "key" {
+	if err == nil && cut == atFirstDot {
 		err = sidecar.Attach(ctx, listing, options, shards, sidecar.DALI, sidecar.Energon)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &reader{Reader: sidecar.NewReader(dialect{byFile: sample == "file"}, shards), SplitName: format.SplitName(options.Split)}, nil
+	d := dialect{cut: cut, dotsSettled: sample != "", oneShard: len(shards) == 1}
+	return &reader{Reader: sidecar.NewReader(d, shards), SplitName: format.SplitName(options.Split)}, nil
 }
 
 // Unify implements format.Unifier.

@@ -27,6 +27,26 @@ func Gather(in *records.Input, enough func(data []byte, last bool) bool) error {
 	}
 }
 
+// A row with this many NULs in a run is a hole in the file, and so is an unfinished last row that ends with a few.
+var hole, holeAtEnd = make([]byte, 512), make([]byte, 8)
+
+// GatherRow is Gather for one row, whose length cut returns once that is settled.
+func GatherRow(in *records.Input, cut func(data []byte) (length int, settled bool)) error {
+	var hollow bool
+	err := Gather(in, func(data []byte, last bool) bool {
+		length, settled := cut(data)
+		if settled {
+			data = data[:length]
+		}
+		hollow = bytes.IndexByte(data, 0) >= 0 && (bytes.Contains(data, hole) || last && !settled && bytes.HasSuffix(data, holeAtEnd))
+		return settled || hollow
+	})
+	if hollow {
+		return format.ErrZeros
+	}
+	return err
+}
+
 // LineEnd returns the position of the first CR or LF, or else len(data).
 func LineEnd(data []byte) int {
 	// Windows keep the search for LF short in a file that has none.
@@ -86,6 +106,8 @@ func Start(in *records.Input, skipLines int) error {
 		return format.ErrPointer
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")):
 		return errors.New("this is a workbook or a zip archive, not text: export or unpack it")
+	case len(head) > 0 && format.LeadingZeros(head) == len(head):
+		return format.ErrZeros
 	case bytes.IndexByte(first, 0) >= 0:
 		return fmt.Errorf("it has NUL bytes, so it is binary, or %w", ErrEncoding)
 	case bytes.HasPrefix(head, []byte(BOM)):

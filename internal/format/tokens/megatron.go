@@ -137,6 +137,11 @@ func (r *megatronReader) Scan(ctx context.Context, shard *format.Shard) (*format
 	if err != nil {
 		return nil, err
 	}
+	if index.count > 0 {
+		if err := checkFilled(ctx, shard.Object); err != nil {
+			return nil, err
+		}
+	}
 	fields := []arrow.Field{table.Field(tokensColumn, arrow.LargeListOf(index.dtype.Arrow()))}
 	if index.modesAt > 0 {
 		fields = append(fields, table.Field(modeColumn, arrow.PrimitiveTypes.Int8))

@@ -54,7 +54,7 @@ func TestScanReadsOnlyTheEndsOfTheIndex(t *testing.T) {
 	memory := formattest.NewMemory(pair)
 	_, err := formattest.Open(t.Context(), Megatron, memory.Listing(), format.Options{})
 	require.NoError(t, err)
-	require.EqualValues(t, indexHeaderSize+12*(1100-pageSequences), memory.Bytes.Load())
+	require.EqualValues(t, indexHeaderSize+12*(1100-pageSequences)+min(glance, len(pair[bin])), memory.Bytes.Load())
 }
 
 func TestMegatronRefusals(t *testing.T) {

@@ -69,7 +69,10 @@ func openFlat(ctx context.Context, listing *source.Listing, options format.Optio
 func (r *flatReader) Shards() []*format.Shard { return r.shards }
 
 func (r *flatReader) Scan(ctx context.Context, shard *format.Shard) (*format.Layout, error) {
-	head, err := shard.Object.Bytes(ctx, 0, 4<<10)
+	if err := checkFilled(ctx, shard.Object); err != nil {
+		return nil, err
+	}
+	head, err := shard.Object.Bytes(ctx, 0, glance)
 	if err != nil {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ func TestCutsTokensIntoSamples(t *testing.T) {
 
 func TestColumnIsATensorOnlyIfAllFilesDivide(t *testing.T) {
 	for last, shape := range map[int][]int64{4: {2}, 3: nil} {
-		memory := formattest.NewMemory(files{"a.bin": counting(2, 2), "b.bin": counting(last, 2), "c.bin": nil, "meta.pkl": {1}})
+		memory := formattest.NewMemory(files{"a.bin": counting(2, 2), "b.bin": counting(last, 2), "meta.pkl": {1}})
 		dataset, err := formattest.Open(t.Context(), Format, memory.Listing(), settings("dtype", "uint16", "length", "2"))
 		require.NoError(t, err)
 		require.Equal(t, shape, table.Shape(dataset.Schema.Field(0)))
