@@ -74,6 +74,8 @@ def test_every_kind_agrees_with_pillow(dataset, exact):
 def test_the_corpus_agrees_with_pillow(dataset, corpus, exact):
     files = {path.name: path.read_bytes() for path in sorted(corpus.glob("images/*/*"))}
     assert len(files) > 20
+    with pytest.raises(hr.Error, match="only from 0 to 255"):
+        decode(dataset([files.pop("i_trns.png")]), 8)
     check_against_pillow(dataset(files.values()), files, exact)
 
 

@@ -110,9 +110,13 @@ func (s *Stage) Fill(ctx context.Context, chunk *table.Chunk, draws []int64, out
 	var next atomic.Int64
 	var mutex sync.Mutex
 	fillRow := func(thread, row int) {
+		draw := image.Draw{Seed: uint64(draws[row])}
 		for i, c := range s.columns {
 			into := regions[i][int64(row)*c.rowBytes:][:c.rowBytes]
-			if err := s.one(thread, c, chunk.Columns[c.number].Blobs[row], uint64(draws[row]), into); err != nil {
+			if err := s.one(thread, c, chunk.Columns[c.number].Blobs[row], &draw, into); err != nil {
+				if errors.Is(err, errNoValue) {
+					err = s.explainGap(chunk, row, c)
+				}
 				mutex.Lock()
 				defer mutex.Unlock()
 				if faults == nil {
@@ -149,7 +153,7 @@ func (s *Stage) Fill(ctx context.Context, chunk *table.Chunk, draws []int64, out
 }
 
 // one gives all images of a sample the same draw, so that a picture and its mask get the same crop and flip.
-func (s *Stage) one(thread int, c column, blob []byte, draw uint64, into []byte) (err error) {
+func (s *Stage) one(thread int, c column, blob []byte, draw *image.Draw, into []byte) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the decoder failed: %v", cause)
@@ -157,7 +161,7 @@ func (s *Stage) one(thread int, c column, blob []byte, draw uint64, into []byte)
 	}()
 	switch {
 	case blob == nil:
-		return errors.New("the sample has no value in it")
+		return errNoValue
 	case bytes.Equal(blob, Absent):
 		clear(into)
 		return nil
@@ -167,6 +171,19 @@ func (s *Stage) one(thread int, c column, blob []byte, draw uint64, into []byte)
 		s.decoders[thread] = image.NewDecoder()
 	}
 	return s.decoders[thread].Decode(blob, c.Image, draw, into)
+}
+
+var errNoValue = errors.New("the sample has no value in it")
+
+// explainGap looks for the missing image in the sample's other columns.
+func (s *Stage) explainGap(chunk *table.Chunk, row int, c column) error {
+	name := s.Output.Field(c.number).Name
+	for i, other := range chunk.Columns {
+		if field := s.Output.Field(i); other.Blobs != nil && image.Recognises(other.Blobs[row]) {
+			return fmt.Errorf(`%w, but an image in %q: make them one column before decode, with rename({%q: "image"})`, errNoValue, field.Name, name+";"+field.Name)
+		}
+	}
+	return fmt.Errorf(`%w: leave such samples out with filter or on_error="skip", or join columns as in rename({"jpg;png": "image"})`, errNoValue)
 }
 
 // Repeat gives a row the tensors of another, or zeros if from is negative.

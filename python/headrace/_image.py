@@ -10,7 +10,7 @@ from ._engine import ArgumentError
 
 @dataclass(frozen=True)
 class Image:
-    """Decodes JPEG, PNG and WebP to one size, for `Dataset.decode`.
+    """Decodes JPEG, PNG, WebP, GIF, BMP and TIFF to one size, for `Dataset.decode`.
 
     Attributes:
         size: The side of a square, or (height, width).
@@ -25,7 +25,7 @@ class Image:
         mean: Subtracted from each channel, on the scale from 0 to 1.
         std: Then divides each channel.
         layout: "chw" puts the channels first, and "hwc" last.
-        exif: Turns the image as its EXIF orientation says. Pillow's `open` and torchvision do not by default.
+        exif: Turns the image as its EXIF orientation says. As in Pillow's `open`, a TIFF is always turned.
         exact: Resizes full-scale RGB pixels, as Pillow does, at about twice the cost.
         max_pixels: A larger image is a bad sample.
     """

@@ -3,7 +3,6 @@
 package image
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"image"
@@ -26,6 +25,7 @@ type Decoder struct {
 	native
 	x, y                                  filter
 	samples, converted, resized, sideways []byte
+	reals                                 []float32
 }
 
 // NewDecoder returns a Decoder, which must be closed.
@@ -39,7 +39,7 @@ func (d *Decoder) Close() {
 
 // Decode writes the image in data to out, which has o.Bytes() bytes and is aligned for o.Dtype. The result depends on
 // data, o and draw alone. After an error out holds anything, and the decoder can still be used.
-func (d *Decoder) Decode(data []byte, o *Options, draw uint64, out []byte) (err error) {
+func (d *Decoder) Decode(data []byte, o *Options, draw *Draw, out []byte) (err error) {
 	if !o.checked {
 		return errors.New("the image options have not passed Check")
 	}
@@ -77,23 +77,50 @@ func (d *Decoder) Decode(data []byte, o *Options, draw uint64, out []byte) (err 
 	if err != nil {
 		return h.broken(err)
 	}
-	d.render(out, p, g, o)
+	if p.deep != nil {
+		d.renderDeep(out, p.deep, g, o)
+	} else {
+		d.render(out, p, g, o)
+	}
+	return nil
+}
+
+// Damage decodes all of a file, and returns what is wrong with it. An image that is only too large, or of a kind that
+// is not decoded, has no damage.
+func Damage(file []byte) error {
+	d, o := NewDecoder(), Options{Height: 4, Width: 4, Crop: "none", Dtype: "float32"}
+	defer d.Close()
+	if err := o.Check(); err != nil {
+		return err
+	}
+	if h, err := readHeader(file); err == nil && int64(h.width)*int64(h.height) > o.MaxPixels {
+		return nil
+	}
+	if err := d.Decode(file, &o, new(Draw), make([]byte, o.Bytes())); !errors.Is(err, errUnsupported) {
+		return err
+	}
 	return nil
 }
 
 func (d *Decoder) largestScratch() int {
-	return max(d.largestBuffer(), cap(d.samples), cap(d.converted), cap(d.resized), cap(d.sideways), 2*cap(d.x.weights), 2*cap(d.y.weights))
+	return max(d.largestBuffer(), cap(d.samples), cap(d.converted), cap(d.resized), cap(d.sideways), 4*cap(d.reals), 2*cap(d.x.weights), 2*cap(d.y.weights))
 }
 
 // decodeInGo returns the picture, and the geometry in that picture's pixels.
-func (d *Decoder) decodeInGo(data []byte, h header, g geometry, _ *Options) (picture, geometry, error) {
-	decoded, err := h.decode(bytes.NewReader(data))
+func (d *Decoder) decodeInGo(data []byte, h header, g geometry, o *Options) (picture, geometry, error) {
+	decoded, err := h.decode(data)
 	if err != nil {
 		return picture{}, g, err
 	}
-	// A GIF's first frame may cover only a part of the image.
-	if _, paletted := decoded.(*image.Paletted); !paletted && decoded.Bounds() != image.Rect(0, 0, h.width, h.height) {
+	if decoded.Bounds() != image.Rect(0, 0, h.width, h.height) {
 		return picture{}, g, errors.New("its headers disagree about its size")
+	}
+	if deep := deepOf(decoded); deep != nil && o.Dtype != "uint8" {
+		return picture{deep: deep}, g, nil
+	} else if deep != nil {
+		if err := deep.fitsBytes(); err != nil {
+			return picture{}, g, err
+		}
 	}
 	p := pictureOf(decoded, g.window(), &d.samples)
 	if p.space == ycc && h.name == "WebP" {

@@ -54,7 +54,7 @@ func encoded(t testing.TB, format string, m image.Image) []byte {
 func tryDecode(t testing.TB, d *Decoder, file []byte, o Options, draw uint64) ([]byte, error) {
 	require.NoError(t, o.Check())
 	out := make([]byte, o.Bytes())
-	return out, d.Decode(file, &o, draw, out)
+	return out, d.Decode(file, &o, &Draw{Seed: draw}, out)
 }
 
 func decoded(t testing.TB, file []byte, o Options, draw uint64) []byte {
@@ -124,7 +124,7 @@ func TestDrawsKeepTheirCrops(t *testing.T) {
 	require.NoError(t, o.Check())
 	var got [][5]int
 	for draw := range uint64(4) {
-		g := plan(header{width: 500, height: 375}, &o, draw)
+		g := plan(header{codec: &codecs[0], width: 500, height: 375}, &o, &Draw{Seed: draw})
 		flipped := 0
 		if g.x.reversed {
 			flipped = 1
@@ -215,7 +215,7 @@ func FuzzDecode(f *testing.F) {
 	d := NewDecoder()
 	f.Fuzz(func(t *testing.T, file []byte, draw uint64) {
 		o := randomOptions(rand.New(rand.NewPCG(draw, 0)))
-		o.MaxPixels = 1 << 20
+		o.MaxPixels, o.Dtype = 1<<20, []string{"uint8", "float32"}[draw%2]
 		if got, err := tryDecode(t, d, file, o, draw); err == nil {
 			require.Equal(t, decoded(t, file, o, draw), got)
 		} else {

@@ -24,6 +24,11 @@ func (a axis) mirrored(length int) axis {
 	return axis{float64(length) - a.end, float64(length) - a.start, length - a.high, length - a.low, a.outputs, !a.reversed}
 }
 
+// stretched is the same part of an image of another length.
+func (a axis) stretched(from, to int) axis {
+	return axis{float64(a.low*to) / float64(from), float64(a.high*to) / float64(from), a.low * to / from, ceilDiv(a.high*to, from), a.outputs, a.reversed}
+}
+
 // reach bounds the pixels that the output depends on.
 func (a axis) reach() (low, high int) {
 	margin := max(a.step(), 1) - a.step()/2
@@ -38,11 +43,18 @@ type geometry struct {
 	transposed bool // x runs down the output
 }
 
+// Draw is the randomness of one sample. Its first image with a random crop chooses it, and the others get the same
+// part of their own width and height.
+type Draw struct {
+	Seed          uint64
+	width, height int
+}
+
 // plan decides all that is random. The stream of numbers is part of what a resumed run relies on.
-func plan(h header, o *Options, draw uint64) geometry {
+func plan(h header, o *Options, draw *Draw) geometry {
 	orientation := 1
-	if o.Exif {
-		orientation = h.orientation
+	if o.Exif || h.name == "TIFF" { // there it is a part of the layout, which Pillow always applies
+		orientation = h.notes.orientation()
 	}
 	width, height := h.width, h.height
 	transposed := orientation >= 5
@@ -50,13 +62,17 @@ func plan(h header, o *Options, draw uint64) geometry {
 		width, height = height, width
 	}
 	var random uniform
-	random.Seed(draw, 0x9e3779b97f4a7c15)
+	random.Seed(draw.Seed, 0x9e3779b97f4a7c15)
 	flip := random.between(0, 1) < 0.5 && o.Flip
 
 	x, y := span(0, width, o.Width), span(0, height, o.Height)
 	switch o.Crop {
 	case "random_resized":
-		x, y = randomCrop(width, height, o, &random)
+		if draw.width == 0 {
+			draw.width, draw.height = width, height
+		}
+		x, y = randomCrop(draw.width, draw.height, o, &random)
+		x, y = x.stretched(draw.width, width), y.stretched(draw.height, height)
 	case "center":
 		resizedWidth, resizedHeight := resized(width, height, o)
 		x, y = centre(x, resizedWidth), centre(y, resizedHeight)

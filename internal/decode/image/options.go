@@ -41,8 +41,9 @@ type Options struct {
 	MaxPixels int64 `json:"max_pixels"`
 
 	// levels holds, for floats, the bits that each channel's 256 values become.
-	levels  *[3][256]uint32
-	checked bool
+	levels      *[3][256]uint32
+	means, stds [3]float32
+	checked     bool
 }
 
 // Check fills in the defaults and refuses options that make no sense.
@@ -113,6 +114,7 @@ func (o *Options) checkNormalisation() error {
 		if std <= 0 {
 			return fmt.Errorf("std must be positive, not %v", o.Std)
 		}
+		o.means[channel], o.stds[channel] = mean, std
 		for level := range 256 {
 			value := (float32(level)/255 - mean) / std
 			o.levels[channel][level] = math.Float32bits(value)

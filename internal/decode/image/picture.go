@@ -27,6 +27,8 @@ type plane struct {
 type picture struct {
 	planes [3]plane
 	space  colourSpace
+	// deep, if set, stands for the rest.
+	deep *deepPicture
 }
 
 func (p *picture) channels() int {
@@ -58,7 +60,7 @@ func pictureOf(decoded image.Image, window image.Rectangle, scratch *[]byte) pic
 	size := decoded.Bounds().Size()
 	switch m := decoded.(type) {
 	case *image.Gray:
-		return picture{[3]plane{{m.Pix, m.Stride, 0, 0, size.X, size.Y, 1, 1}}, gray}
+		return picture{planes: [3]plane{{m.Pix, m.Stride, 0, 0, size.X, size.Y, 1, 1}}, space: gray}
 	case *image.YCbCr:
 		return planesOf(m)
 	case *image.NYCbCrA:
@@ -106,7 +108,7 @@ func planesOf(m *image.YCbCr) picture {
 	chroma := func(pix []byte) plane {
 		return plane{pix, m.CStride, 0, 0, ceilDiv(size.X, sub[0]), ceilDiv(size.Y, sub[1]), sub[0], sub[1]}
 	}
-	return picture{[3]plane{{m.Y, m.YStride, 0, 0, size.X, size.Y, 1, 1}, chroma(m.Cb), chroma(m.Cr)}, ycc}
+	return picture{planes: [3]plane{{m.Y, m.YStride, 0, 0, size.X, size.Y, 1, 1}, chroma(m.Cb), chroma(m.Cr)}, space: ycc}
 }
 
 func split(scratch *[]byte, space colourSpace, window image.Rectangle, pix []byte, stride, pixelBytes, sampleBytes int) picture {

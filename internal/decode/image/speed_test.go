@@ -60,7 +60,7 @@ func BenchmarkDecode(b *testing.B) {
 			defer decoder.Close()
 			start := processorTime(b)
 			for i := 0; b.Loop(); i++ {
-				require.NoError(b, decoder.Decode(files[i%len(files)], &run.Options, uint64(i), out))
+				require.NoError(b, decoder.Decode(files[i%len(files)], &run.Options, &Draw{Seed: uint64(i)}, out))
 			}
 			b.ReportMetric((processorTime(b)-start)/float64(b.N)/1e3, "cpu-µs/op")
 		})

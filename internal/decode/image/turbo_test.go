@@ -81,7 +81,7 @@ func TestBaselineNeedsNoSecondTry(t *testing.T) {
 	o := &Options{Height: 100, Width: 100, Crop: "random_resized"}
 	require.NoError(t, o.Check())
 	for draw := range uint64(50) {
-		p, _, err := d.decodeJPEG(file, h, plan(h, o, draw), o)
+		p, _, err := d.decodeJPEG(file, h, plan(h, o, &Draw{Seed: draw}), o)
 		require.NoError(t, err)
 		require.Equal(t, ycc, p.space, "libjpeg's own pipeline gives RGB")
 	}
