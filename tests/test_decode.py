@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from image_cases import saved
 from PIL import Image
+from support import write_tar
 
 RANDOM = hr.Image(16, crop="random_resized", flip=True)
 
@@ -124,3 +126,48 @@ def test_refusals(tmp_path):
 def test_names_can_be_swapped(tmp_path):
     sample = hr.open(shard(tmp_path / "a.tar", 2)).rename(cls="txt", txt="cls")[1]
     assert (sample["cls"], sample["txt"]) == ("t1", 1)
+
+
+def red_values(ds):
+    batches = hr.Loader(ds.decode(image=hr.Image(4)), 5, output="numpy")
+    return [(int(i), int(image[0, 0, 0])) for b in batches for i, image in zip(b["cls"], b["image"], strict=True)]
+
+
+def plain(i):
+    return saved(Image.new("L", (8, 8), i), "JPEG" if i < 6 else "PNG", quality=100)
+
+
+@pytest.mark.parametrize("layout", ["indexed", "unindexed", "parquet"])
+def test_pictures_of_several_extensions_make_one_column(tmp_path, layout):
+    if layout == "parquet":
+        files = list(map(plain, range(12)))
+        table = {"cls": range(12), "jpg": files[:6] + [None] * 6, "png": [None] * 6 + files[6:]}
+        pq.write_table(pa.table(table), tmp_path / "a.parquet")
+    else:
+        for first, extension in (0, "jpg"), (6, "png"):
+            samples = ((f"k{i:02}", {extension: plain(i), "cls": b"%d" % i}) for i in range(first, first + 6))
+            write_tar(tmp_path / f"{first}.tar", samples)
+    ds = hr.open(tmp_path, index=layout != "unindexed")
+    joined = ds.rename({"jpg;jpeg;png": "image"})
+    assert sorted(joined.schema.names) == ["cls", "image"]
+    assert red_values(joined) == [(i, i) for i in range(12)]
+    if ds.counted:
+        assert joined[7]["image"] == plain(7)
+        assert red_values(joined.filter("cls % 4 = 3")) == [(3, 3), (7, 7), (11, 11)]
+        assert joined.metadata()["cls"].to_pylist() == list(range(12))
+        with pytest.raises(hr.Error, match=r'an image in "png".*rename\(\{"jpg;png": "image"\}\)'):
+            ds.decode(jpg=hr.Image(4))[7]
+
+
+def test_the_first_alternative_with_a_value_counts(tmp_path):
+    pq.write_table(pa.table({"a": [1, None, None, 4], "b": [5, 6, None, 8], "c": list("wxyz")}), tmp_path / "a.parquet")
+    ds = hr.open(tmp_path)
+    assert [sample["n"] for sample in ds.rename({"a;b": "n"})] == [1, 6, None, 4]
+    assert [sample["n"] for sample in ds.rename({"b;a": "n"})] == [5, 6, None, 8]
+    for names, message in [
+        ({"a;c": "n"}, "different types"),
+        ({"x;y": "n"}, "no column"),
+        ({"a;b": "n", "b": "m"}, "renamed twice"),
+    ]:
+        with pytest.raises(hr.Error, match=message):
+            ds.rename(names)

@@ -203,7 +203,10 @@ class Dataset:
         return Dataset(_decoding.decode(self._chain, columns, named))
 
     def rename(self, names: Mapping[str, str] | None = None, /, **named: str) -> "Dataset":
-        """Returns a view whose columns have other names: `rename(jpg="image")`, or a dict from old to new."""
+        """Returns a view whose columns have other names: `rename(jpg="image")`, or a dict from old to new.
+
+        An old name such as "jpg;png" gives each sample the first of those columns that it has.
+        """
         return Dataset(_decoding.rename(self._chain, names, named))
 
     def windows(
