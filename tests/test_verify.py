@@ -2,8 +2,11 @@ import hashlib
 import json
 import subprocess
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from headrace._engine import _executable
+from image_cases import inked, photo, saved
 from pack_support import shards
 from support import cli, payload, write_shards, write_tar
 
@@ -85,3 +88,45 @@ def test_a_shard_that_the_checksums_name_is_missed(tmp_path):
     (tmp_path / "shard-001.tar").unlink()
     assert "shard-001.tar is in SHA256SUMS, but missing" in cli("verify", tmp_path, check=False).stdout
     cli("verify", tmp_path / "shard-*.tar")
+
+
+PAGE = b"<!DOCTYPE html>\n<html><body>404 Not Found</body></html>"
+
+
+@pytest.mark.parametrize("layout", ["tar", "folder", "parquet"])
+def test_what_a_failed_download_leaves_in_place_of_a_picture(tmp_path, layout):
+    jpeg, png = saved(photo(), "JPEG"), saved(photo(), "PNG")
+    damaged = [
+        (PAGE, "<!DOCTYPE html>"),
+        (b'{"error": "rate limit"}', "it is text"),
+        (bytes(900), "zeros"),
+        (jpeg[:2000], "truncated"),
+        (jpeg[:2000].ljust(len(jpeg), b"\0"), "truncated"),
+        (png[:2000].ljust(len(png), b"\0"), "cannot decode the PNG"),
+    ]
+    # The last two are sound, though decode refuses them.
+    sound = [jpeg, png] * 3 + [saved(inked(photo()), "TIFF"), saved(photo(), "JPEG2000")]
+
+    def write(name, files):
+        (folder := tmp_path / name).mkdir()
+        if layout == "tar":
+            write_tar(folder / "a.tar", ((f"k{i}", {"jpg": data}) for i, data in enumerate(files)))
+        elif layout == "parquet":
+            pq.write_table(pa.table({"picture": files, "source": [PAGE] * len(files)}), folder / "a.parquet")
+        else:
+            for i, data in enumerate(files):
+                (folder / f"k{i}.jpg").write_bytes(data)
+        return folder
+
+    assert findings(write("sound", sound)) == {}
+    folder = write("damaged", [data for data, _ in damaged] + sound)
+    (found,) = json.loads(cli("verify", folder, "--json", check=False).stdout)["findings"]
+    assert (found["kind"], found["damage"], found["count"]) == ("damaged media files", True, len(damaged))
+    for i, (_, cause) in enumerate(damaged):
+        assert any(cause in said and (layout == "parquet" or f'"k{i}' in said) for said in found["examples"])
+
+
+def test_sounds_and_videos_that_are_error_pages_or_empty(tmp_path):
+    tar = write_tar(tmp_path / "a.tar", [("k", {"flac": PAGE, "mp4": b"", "html": PAGE})])
+    said = findings(tar)["damaged media files"]
+    assert '"flac" of "k"' in said and '"mp4" of "k"' in said and '"html"' not in said

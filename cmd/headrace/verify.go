@@ -19,8 +19,8 @@ func verifyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "verify SOURCE...",
 		Short: "Read everything, compare checksums, and report what would hurt training",
-		Long: "Read every sample, and report wrong checksums, truncated shards, bad and split samples, duplicate keys and\n" +
-			"missing fields. The exit status is 1 if there is damage.",
+		Long: "Read every sample, and report wrong checksums, truncated shards, bad and split samples, damaged media files,\n" +
+			"duplicate keys and missing fields. The exit status is 1 if there is damage.",
 		Args: needSource,
 		RunE: func(command *cobra.Command, sources []string) error {
 			options, done := flags.options(sources)

@@ -16,6 +16,7 @@ const (
 	wrongChecksum = "wrong checksums"
 	brokenShard   = "truncated or unreadable shards"
 	badSample     = "bad samples"
+	badMedia      = "damaged media files"
 	splitSample   = "split samples"
 	duplicateKey  = "duplicate keys"
 	missingField  = "missing fields"
@@ -53,7 +54,7 @@ func (f *finding) add(example string) {
 
 func newReport() *Report {
 	r := &Report{}
-	for _, kind := range []string{wrongChecksum, brokenShard, badSample, splitSample, duplicateKey, missingField} {
+	for _, kind := range []string{wrongChecksum, brokenShard, badSample, badMedia, splitSample, duplicateKey, missingField} {
 		r.Findings = append(r.Findings, &finding{Kind: kind, Damage: true})
 	}
 	return r

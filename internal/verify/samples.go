@@ -29,6 +29,7 @@ type samples struct {
 	lacking []string
 
 	duplicates finding
+	media      []mediaColumn
 }
 
 type sighting struct {
@@ -39,7 +40,7 @@ type sighting struct {
 
 func newSamples(schema *arrow.Schema) *samples {
 	s := &samples{schema: schema, key: -1, seen: map[uint64]sighting{}, numbers: map[*format.Shard]uint32{},
-		nulls: make([]int64, schema.NumFields()), lacking: make([]string, schema.NumFields())}
+		nulls: make([]int64, schema.NumFields()), lacking: make([]string, schema.NumFields()), media: make([]mediaColumn, schema.NumFields())}
 	if found, ok := schema.FieldsByName(table.Key); ok && found[0].Type.ID() == arrow.LARGE_STRING {
 		s.key = schema.FieldIndices(table.Key)[0]
 	}
@@ -53,6 +54,13 @@ func isNull(column table.Column, row int) bool {
 	return column.Array.DataType().ID() == arrow.NULL || column.Array.IsNull(row)
 }
 
+func nameOf(key string, shard *format.Shard) string {
+	if key == "" {
+		return "a sample in " + shard.URL()
+	}
+	return fmt.Sprintf("%q in %s", key, shard.URL())
+}
+
 func (s *samples) note(r *Report, ref table.Ref, shard *format.Shard) {
 	r.count(&r.Samples)
 	if fault := ref.Chunk.Faults[ref.Row]; fault != nil {
@@ -63,6 +71,7 @@ func (s *samples) note(r *Report, ref table.Ref, shard *format.Shard) {
 	if s.key >= 0 {
 		key = ref.Chunk.Columns[s.key].Array.(*array.LargeString).Value(ref.Row)
 	}
+	s.noteMedia(r, ref, key, shard)
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.good++
@@ -75,10 +84,8 @@ func (s *samples) note(r *Report, ref table.Ref, shard *format.Shard) {
 			continue
 		} else if !isNull(column, ref.Row) {
 			own.fields |= 1 << (i % 32)
-		} else if s.nulls[i]++; s.lacking[i] == "" && key != "" {
-			s.lacking[i] = fmt.Sprintf("%q in %s", key, shard.URL())
-		} else if s.lacking[i] == "" {
-			s.lacking[i] = "one in " + shard.URL()
+		} else if s.nulls[i]++; s.lacking[i] == "" {
+			s.lacking[i] = nameOf(key, shard)
 		}
 	}
 	if key == "" {
@@ -107,6 +114,7 @@ func (s *samples) conclude(r *Report, asDamage bool) {
 			missing.Count += nulls - 1
 		}
 	}
+	s.concludeMedia(r)
 	r.set(duplicateKey, s.duplicates, asDamage)
 	r.set(missingField, missing, asDamage)
 }
