@@ -123,7 +123,7 @@ def test_attributes_of_instances(tmp_path):
     ds = hr.open(write_shards(tmp_path / "data", [2]))
     loader, blob = hr.Loader(ds, 2, output="numpy"), ds.decode(bin=hr.Blob())[0]["bin"]
     assert loader.dataset is ds and (loader.batch_size, loader.num_workers) == (2, 0)
-    assert loader.batch_sampler is loader.device is None
+    assert loader.batch_sampler.batch_size == loader.batch_size and loader.device is None
     assert blob.name.endswith(".bin") and blob.size == 40
     with hr.Writer(tmp_path / "written") as writer:
         writer.write({"n": 1})

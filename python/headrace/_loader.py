@@ -115,7 +115,9 @@ class Loader:
             raise ArgumentError("a Loader needs batch_size, or a batch_sampler")
         self.dataset = dataset
         self.batch_size = None if batch_size is None else count("batch_size", batch_size)
-        self.batch_sampler = batch_sampler
+        # As with a DataLoader, trainers ask this for the batch size.
+        stand_in = SimpleNamespace(batch_size=self.batch_size, drop_last=bool(drop_last))
+        self.batch_sampler = stand_in if batch_sampler is None else batch_sampler
         self.num_workers = worker_count(num_workers)
         self.device = None if device is None else check_device(device)
         self._source = dataset._chain
@@ -182,7 +184,7 @@ class Loader:
         """The batches in a whole pass, which is the same on every rank."""
         if not self._has_length():
             self._source.length()  # which a whole pass may have found
-        if self.batch_sampler is None or self._fixed["steps"]:
+        if self._sampler is None or self._fixed["steps"]:
             return int(self._call("length"))
         if not isinstance(self.batch_sampler, Sized):
             raise NoLengthError("the batch_sampler has no length: give it one, or pass steps=")

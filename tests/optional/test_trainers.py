@@ -2,7 +2,9 @@
 
 import importlib.util
 import itertools
+import json
 import os
+import re
 import signal
 
 import headrace as hr
@@ -258,6 +260,82 @@ def transformers_in_detail(data, folder):
 @needs("transformers", "accelerate")
 def test_the_trainer_resumes_with_accumulation_and_on_sequential_data(data, tmp_path):
     assert launch(transformers_in_detail, data, tmp_path) == [0, 0]
+
+
+def transformers_on_windows(folder):
+    import torch
+    import transformers
+    from headrace.integrations.transformers import Trainer
+
+    rows = [{"input_ids": list(range(i, i + 11)), "labels": [-100] * 4 + list(range(i + 4, i + 11))} for i in range(3)]
+    (folder / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    stored = hr.open(folder / "a.jsonl")
+    arguments = transformers.TrainingArguments(str(folder / "out"), use_cpu=True, report_to="none", num_train_epochs=1)
+    config = transformers.GPT2Config(vocab_size=16, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+
+    def learnt(ds):
+        """The inputs, and the targets that the model's loss takes for them, in training and in evaluation."""
+        model, seen = transformers.GPT2LMHeadModel(config), []
+
+        def note(_, __, given):
+            seen.append((given["input_ids"].tolist(), given["labels"][:, 1:].tolist()))
+
+        model.register_forward_pre_hook(note, with_kwargs=True)
+        trainer = Trainer(model, arguments, train_dataset=ds, eval_dataset=ds)
+        trainer.train(), trainer.evaluate()
+        return seen
+
+    _, (inputs, targets) = seen = learnt(stored.windows(8))
+    assert (inputs[0], targets[0]) == (list(range(8)), [-100] * 3 + [4, 5, 6, 7])
+    assert seen == learnt(stored.windows(8, shift=False))
+    own = stored.windows(8).map(lambda sample: {**sample, "labels": sample["input_ids"]})
+    assert all(targets == [row[1:] for row in inputs] for inputs, targets in learnt(own))
+
+    class Plain(torch.nn.Linear):
+        def forward(self, input_ids, labels):
+            assert ((labels[:, :-1] == input_ids[:, 1:]) | (labels[:, :-1] == -100)).all()
+            return {"loss": self.weight.sum()}
+
+    Trainer(Plain(1, 1), arguments, train_dataset=stored.windows(8)).train()
+    for name in "accumulate", "batch_sampler", "batch_size":
+        with pytest.raises(hr.Error) as refusal:
+            Trainer(Plain(1, 1), arguments, loader_options={name: 2})
+        assert hasattr(arguments, re.search(r"set (\w+) in", str(refusal.value))[1])
+
+
+@needs("transformers", "accelerate")
+def test_a_causal_model_learns_the_next_token_from_either_kind_of_windows(tmp_path):
+    assert launch(transformers_on_windows, tmp_path, ranks=1) == [0]
+
+
+def micro_batches_for_deepspeed(data, folder):
+    """Runs the frameworks' own code for DeepSpeed's settings, without DeepSpeed."""
+    import accelerate
+    from headrace.integrations.accelerate import Loader
+    from lightning.pytorch import Callback
+    from lightning.pytorch.strategies import DeepSpeedStrategy
+
+    sizes = []
+
+    class Asking(Callback):
+        def setup(self, trainer, *_, **__):
+            sizes.append(DeepSpeedStrategy._auto_select_batch_size(trainer.strategy))
+
+    fit_with_lightning(hr.Loader(hr.open(data), 96), folder, None, [Asking()], max_steps=1)
+    assert sizes == [96]
+
+    class Accelerator(accelerate.Accelerator):
+        deepspeed_plugin = accelerate.DeepSpeedPlugin()
+
+    assert Accelerator.deepspeed_plugin.is_auto("train_micro_batch_size_per_gpu")
+    for size in 24, 100:
+        Loader(Accelerator(cpu=True), hr.open(data), size)
+    assert Accelerator.deepspeed_plugin.get_value("train_micro_batch_size_per_gpu") == 24
+
+
+@needs("lightning", "accelerate")
+def test_deepspeed_is_told_the_micro_batch(data, tmp_path):
+    assert launch(micro_batches_for_deepspeed, data, tmp_path, ranks=1) == [0]
 
 
 class Rounds:

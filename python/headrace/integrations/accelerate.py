@@ -10,6 +10,8 @@ from ._states import gathered, own_part
 
 __all__ = ["Loader"]
 
+_MICRO_BATCH = "train_micro_batch_size_per_gpu"
+
 
 class Loader(_loader.Loader):
     """A `headrace.Loader` that takes its device, ranks and accumulation from an Accelerator.
@@ -28,12 +30,13 @@ class Loader(_loader.Loader):
     remainder = -1
 
     def __init__(self, accelerator: Any, dataset: Dataset, batch_size: int | None = None, **options: Any) -> None:
+        deepspeed = getattr(accelerator, "deepspeed_plugin", None)
         if not options.keys() & {"rank", "world_size", "group"}:
             if (mesh := getattr(accelerator, "torch_device_mesh", None)) is not None:
                 options["group"] = mesh
             else:
                 # DeepSpeed's own tensor parallelism has no mesh yet. Neighbours hold parts of one model.
-                config = getattr(getattr(accelerator, "deepspeed_plugin", None), "deepspeed_config", {})
+                config = getattr(deepspeed, "deepspeed_config", {})
                 sharing = config.get("tensor_parallel", {}).get("autotp_size") or 1
                 options["rank"] = accelerator.process_index // sharing
                 options["world_size"] = accelerator.num_processes // sharing
@@ -41,6 +44,9 @@ class Loader(_loader.Loader):
             options.setdefault("device", accelerator.device if options.get("output", "torch") == "torch" else None)
         options.setdefault("accumulate", accelerator.gradient_accumulation_steps)
         super().__init__(dataset, batch_size, **options)
+        # `prepare` can fill this in only from a DataLoader.
+        if deepspeed is not None and self.batch_size and deepspeed.is_auto(_MICRO_BATCH):
+            deepspeed.deepspeed_config[_MICRO_BATCH] = self.batch_size
         self._gradient_state = accelerator.gradient_state
         accelerator.register_for_checkpointing(self)
 

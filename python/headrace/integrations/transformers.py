@@ -1,6 +1,5 @@
 """Hugging Face's Trainer, which by itself saves no loader's state, and reads all earlier batches again to resume."""
 
-import sys
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,12 +10,19 @@ from .._dataset import Dataset
 from .._engine import ArgumentError, Error
 from .._loader import Loader
 from .._place import State
+from ._labels import with_labels_for
 from ._states import gathered, own_part
 
 __all__ = ["LoaderMixin", "Trainer"]
 
 # Its place in trainer_state.json, so that no checkpoint can have the step without the loader's state.
 _KEY = "headrace"
+# The Loader's arguments that follow from TrainingArguments alone.
+_SET_BY = {
+    "accumulate": "gradient_accumulation_steps",
+    "batch_sampler": "per_device_train_batch_size",
+    "batch_size": "per_device_train_batch_size",
+}
 
 if TYPE_CHECKING:
     from transformers import Trainer as _Base
@@ -33,8 +39,11 @@ class LoaderMixin(_Base):  # type: ignore[misc]
 
     def __init__(self, *args: Any, loader_options: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         self._loader_options = dict(loader_options or {})
-        if fixed := sorted(self._loader_options.keys() & {"batch_size", "accumulate", "batch_sampler"}):
-            raise ArgumentError(f"the Trainer counts steps by its TrainingArguments: set {fixed[0]} there")
+        for name in sorted(self._loader_options.keys() & _SET_BY.keys()):
+            raise ArgumentError(
+                f"loader_options cannot have {name}, as the Trainer counts steps itself: set {_SET_BY[name]} in its "
+                "TrainingArguments"
+            )
         super().__init__(*args, **kwargs)
         if isinstance(self.train_dataset, Loader):
             raise ArgumentError("train_dataset is what headrace.open returned: the Trainer makes the Loader from it")
@@ -66,7 +75,8 @@ class LoaderMixin(_Base):  # type: ignore[misc]
         }
         if "group" in self._loader_options:
             del options["rank"], options["world_size"]
-        return Loader(self.train_dataset, self._train_batch_size, **{**options, **self._loader_options})
+        dataset = with_labels_for(self.model, self.train_dataset)
+        return Loader(dataset, self._train_batch_size, **{**options, **self._loader_options})
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         """The Loader has its place from the checkpoint, so there is nothing to skip."""
@@ -75,18 +85,16 @@ class LoaderMixin(_Base):  # type: ignore[misc]
         return super().get_resumed_dataloader(dataloader, num_batches)
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
-        if hasattr(transformers.Trainer, "get_resumed_dataloader"):
-            return super().train(*args, **kwargs)
-        # Releases without that hook call Accelerate's function, which takes only a DataLoader.
-        names = vars(sys.modules[transformers.Trainer.__module__])
-        skip = names["skip_first_batches"]
-        names["skip_first_batches"] = lambda loader, count: (
-            skip(loader, count) if _loader_in(loader) is None else loader
-        )
+        """Ends the Loader's read-ahead and workers with the training, also if that fails."""
         try:
             return super().train(*args, **kwargs)
         finally:
-            names["skip_first_batches"] = skip
+            if self._resumer.loader is not None:
+                self._resumer.loader.close()
+
+    def _get_dataloader(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        """Serves evaluation and prediction."""
+        return super()._get_dataloader(with_labels_for(self.model, dataset), *args, **kwargs)
 
     def _save_checkpoint(self, *args: Any, **kwargs: Any) -> Any:
         if self._resumer.loader is not None:
@@ -136,6 +144,11 @@ class _Resumer(transformers.TrainerCallback):  # type: ignore[misc]
         remedy = "or set ignore_data_skip=True to start the epoch again"
         if _KEY not in state.stateful_callbacks:
             raise Error(f"the checkpoint holds no Loader's state: resume from one that this Trainer wrote, {remedy}")
+        if state.epoch % 1 and not hasattr(transformers.Trainer, "get_resumed_dataloader"):
+            raise Error(
+                f"transformers {transformers.__version__} can resume within an epoch only in a DataLoader: "
+                f"upgrade it, {remedy}"
+            )
         saved, options = own_part(self.loader, state.stateful_callbacks[_KEY]), self.loader._options()
         step = options["batch_size"] * options["world_size"] * options["accumulate"]
         if saved.get("step", step) != step:
@@ -147,7 +160,3 @@ class _Resumer(transformers.TrainerCallback):  # type: ignore[misc]
         self._trained = state.stateful_callbacks[_KEY].get("within_round", 0)
         for _batch in range(self._trained):
             next(train_dataloader)
-
-    def on_train_end(self, *_: Any, **__: Any) -> None:
-        if self.loader is not None:
-            self.loader.close()
