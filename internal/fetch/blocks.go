@@ -15,7 +15,7 @@ import (
 // mostRereads bounds how often a block is begun again, where the memory has no room for every lane's stream.
 const mostRereads = 32
 
-// blocks is the source of a lane of counted data that is streamed.
+// blocks is the cutter of a lane of counted data that is streamed.
 type blocks struct {
 	streaming
 	// picker, if set, is planned as far as position next, and can go on to end. Hold was acquired for it.

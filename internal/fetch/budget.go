@@ -95,7 +95,8 @@ func (b *Budget) limit() int64 { return b.need + (b.whole()-b.needs)/max(1, b.pa
 
 // whole is the room for data in all parts.
 func (b *allowance) whole() int64 {
-	return (b.memory - b.handover - engineBytes - datasetBytes.Load()) / 4 * 3
+	room := b.memory - b.handover - datasetBytes.Load()
+	return min((room-engineBytes)/4*3, (heapIn(room)-16<<20)/6*5)
 }
 
 // Memory is the cap as it stands.
@@ -148,11 +149,14 @@ func (b *Budget) fit(bytes int64, n need) error {
 	if b.parts > 0 && bytes > b.limit() && b.ctx.Err() == nil {
 		b.needs, b.need = b.needs+max(0, bytes-b.need), max(bytes, b.need)
 	}
-	short := max(bytes, b.needs) - b.whole()
-	if short <= 0 {
+	grown := allowance{memory: b.memory, handover: b.handover}
+	for bytes = max(bytes, b.needs); grown.whole() < bytes; {
+		grown.memory += (bytes-grown.whole())/3*4 + 8
+	}
+	needed := grown.memory
+	if needed == b.memory {
 		return nil
 	}
-	needed := b.memory + short/3*4 + 8
 	if b.fixed {
 		return fmt.Errorf("%s needs a memory of at least %s, and the cap is %s: raise memory, or %s",
 			n.what, humanize.Bytes(uint64(needed)), humanize.Bytes(uint64(b.memory)), n.remedy)

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAnIdlePartHoldsUpNoOther(t *testing.T) {
-	whole := NewBudget(t.Context(), 448<<20, nil) // 300 MiB for data
+	whole := NewBudget(t.Context(), 452<<20, nil) // 300 MiB for data
 	ctx, end := context.WithCancel(t.Context())
 	defer end()
 	idle, busy := whole.Part(ctx), whole.Part(t.Context())

@@ -14,7 +14,7 @@ import (
 	"headrace/internal/order"
 )
 
-// extents is the source of a lane of uncounted data. How many samples a piece has shows only when it is read, so its
+// extents is the cutter of a lane of uncounted data. How many samples a piece has shows only when it is read, so its
 // reader goes on to a least number, within which the planner can look ahead.
 type extents struct {
 	streaming

@@ -9,10 +9,9 @@ import (
 	"time"
 )
 
-// heapIn takes from some room what Go's memory limit does not see: the executable, of which 28 to 50 MiB are resident
-// by the size of the page cache's pages, and what that soft limit is passed by. Little room allows for the least,
-// or the collector would never rest.
-func heapIn(room int64) int64 { return room - max(28<<20, min(72<<20, room/8)) }
+// heapIn takes from some room what Go's memory limit does not see: the executable, of which up to 50 MiB are resident,
+// and what that soft limit is passed by.
+func heapIn(room int64) int64 { return room - min(76<<20, room/4+16<<20) }
 
 const ballastBytes = 96 << 20
 

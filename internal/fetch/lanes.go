@@ -30,12 +30,12 @@ type lane struct {
 	open       bool
 	// ended means that uncounted data has no more for it.
 	ended bool
-	// source is nil until the lane's first turn.
-	source source
+	// cutter is nil until the lane's first turn.
+	cutter cutter
 }
 
-// source cuts one lane into pieces. The ways to enter a block differ here, and nowhere else.
-type source interface {
+// cutter cuts one lane into pieces. The ways to enter a block differ here, and nowhere else.
+type cutter interface {
 	// cut starts the piece that holds an item, and sets it in the lane.
 	cut(l *lane, item int64) error
 	// close may come while a piece is being read.
@@ -113,13 +113,13 @@ func (p *planner) advance(l *lane, turn order.Turn) error {
 	if p.retire(l); l.ended {
 		return nil
 	}
-	if l.source == nil {
-		l.number, l.source, p.begun = turn.Lane, p.newSource(turn.Lane), p.begun+1
+	if l.cutter == nil {
+		l.number, l.cutter, p.begun = turn.Lane, p.newCutter(turn.Lane), p.begun+1
 	}
-	return l.source.cut(l, turn.Item)
+	return l.cutter.cut(l, turn.Item)
 }
 
-func (p *planner) newSource(number int) source {
+func (p *planner) newCutter(number int) cutter {
 	switch {
 	case p.epoch.Route != nil:
 		return p.newExtents(number)
@@ -138,9 +138,9 @@ func (p *planner) retire(l *lane) {
 
 func (p *planner) leaveEpoch() {
 	for i := range p.lanes {
-		if l := &p.lanes[i]; l.source != nil {
+		if l := &p.lanes[i]; l.cutter != nil {
 			p.retire(l)
-			l.source.close()
+			l.cutter.close()
 		}
 	}
 }

@@ -57,7 +57,7 @@ func (p *planner) scout() {
 	}
 }
 
-// ranges is the source of a lane that is read by range.
+// ranges is the cutter of a lane that is read by range.
 type ranges struct {
 	*planner
 	run *run

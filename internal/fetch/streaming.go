@@ -16,7 +16,7 @@ var laneNeed = need{
 // leastPiece is the least that is worth asking of a stream.
 const leastPiece = 16 << 10
 
-// streaming is what the sources share whose lanes keep a stream open from piece to piece.
+// streaming is what the cutters share whose lanes keep a stream open from piece to piece.
 type streaming struct {
 	*planner
 	// last is the latest piece, after which the stream is free.

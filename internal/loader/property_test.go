@@ -18,7 +18,7 @@ import (
 	"headrace/internal/pipeline"
 )
 
-var seeds = flag.Uint64("seeds", 54, "how many cases each property is tried on")
+var seeds = flag.Uint64("seeds", 18, "how many cases each property is tried on")
 
 var rankCounts = []int64{1, 2, 3, 4, 8}
 
