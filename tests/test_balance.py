@@ -74,10 +74,10 @@ def test_what_cannot_be_drawn_from(tmp_path):
         "minus": "is negative",
         "nan": "is NaN",
         "inf": "too large",
-        "zero": "every weight in 'zero' is zero",
+        "zero": 'every weight in "zero" is zero',
         "text": "weights are numbers",
         "tags": "one value a sample",
-        "missing": "no column 'missing'",
+        "missing": 'no column "missing"',
     }.items():
         with pytest.raises(hr.Error, match=message):
             ds.weight(name)
@@ -85,8 +85,8 @@ def test_what_cannot_be_drawn_from(tmp_path):
     for arguments, message in [
         ({"column": "gap"}, "is null"),
         ({"column": "text", "temperature": 0}, "temperature is above 0"),
-        ({"column": "text", "shares": {"a": 1}}, r"lacks the classes \['b'\]"),
-        ({"column": "text", "shares": {"a": 1, "b": 1, "c": 1}}, r"names \['c'\]"),
+        ({"column": "text", "shares": {"a": 1}}, r'lacks the classes \["b"\]'),
+        ({"column": "text", "shares": {"a": 1, "b": 1, "c": 1}}, r'names \["c"\]'),
         ({"column": "text", "shares": {"a": 1, "b": nan}}, "finite"),
         ({"column": "text", "samples": 0}, "samples"),
     ]:

@@ -5,14 +5,7 @@ import pickle
 import sys
 
 import headrace as hr
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from headrace._tables.frame import Frame
-from headrace._tables.kept import kept_ids
-from headrace._tables.stored import StoredParquet
-from planned_views import ids_of, kept
 from support import payload, write_shards, write_tar
 from table_cases import ids, labelled
 
@@ -51,9 +44,9 @@ def test_expressions(ds, sql, parameters, want):
 
 def test_what_is_refused(ds):
     for sql, message in {
-        "clss = 1": "no column 'clss' .*its columns are __id__, .*cls",
+        "clss = 1": 'no column "clss" .*is it "cls".*its columns are __id__, .*cls',
         "json.height > 1": "height",
-        "other.width > 1": "no column 'other'",
+        "other.width > 1": 'no column "other"',
         "cls = 7": "keeps no samples of the 400",
         "cls + 1": "not true or false",
         "cls =": "not one SQL expression",
@@ -88,8 +81,9 @@ def test_names_stay_text(tmp_path):
     assert ids(ds.filter('"a""; b" = 4')) == [4]
     assert ids(ds.filter('"x.y" = 1 and x.y = 0')) == [3]
     assert ids(ds.filter("z = -2")) == ids(ds.filter("Z = 2")) == [2]
+    assert ids(ds.filter("z = Z")) == [0]
     with pytest.raises(hr.Error, match="differ only in case"):
-        ds.filter("z = Z")
+        ds.filter("gcd(z, Z) = 1")
 
 
 def test_a_filter_sees_only_the_samples_of_its_view(tmp_path):
@@ -103,43 +97,18 @@ def test_renamed_columns(ds):
     view = ds.rename(cls="label", json="cls")
     assert {"label", "cls"} <= set(view.metadata().column_names) - {"json"}
     assert ids(view.filter("label = 2 and cls.width < 130")) == [7, 27]
-    with pytest.raises(hr.Error, match="no column 'json'"):
+    with pytest.raises(hr.Error, match='no column "json"'):
         view.filter("json.width > 0")
 
 
-def test_parts_are_put_together_in_any_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("headrace._tables.stored._PART_ROWS", 20)
-    pq.write_table(pa.table({"n": np.arange(200)}), tmp_path / "m.parquet", row_group_size=7)
-    stored, random = StoredParquet(str(tmp_path / "m.parquet")), np.random.default_rng(0)
-    assert len(stored.bounds) > 10
-    for size in (1, 5, 300):
-        chosen = random.integers(200, size=size)
-        for order in (chosen, np.sort(chosen)):
-            table = Frame("test", stored, order).table(["n", "__id__"])
-            assert table["n"].to_pylist() == table["__id__"].to_pylist() == order.tolist()
-
-
-def test_masks_give_the_ids_that_the_engine_has(tmp_path, monkeypatch):
-    monkeypatch.setattr("headrace._tables.kept._BLOCK_BYTES", 1000)
-    np.save(tmp_path / "a.npy", np.zeros((200_003, 1), np.uint8))
-    view, random = hr.open(tmp_path / "a.npy"), np.random.default_rng(0)
-    for share in (0.9, 0.3, 0.01):
-        view = kept(view, random.random(len(view)) < share)
-        assert kept_ids(view._chain.recipe, 200_003).tolist() == ids_of(view).tolist()
-
-
-def test_only_filter_needs_duckdb(ds, monkeypatch):
+def test_only_unusual_sql_needs_duckdb(ds, monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     with pytest.raises(hr.Error, match=r"needs DuckDB.*\[sql\]"):
-        ds.filter("cls = 1")
+        ds.filter("levenshtein(__key__, 'a') > 0")
+    assert len(ds.filter("cls = 2 and json.label like 'c%'")) == 20
     train, _ = ds.join({"__key__": ["train/00001"], "n": [1]}, "__key__", "left").train_test_split(stratify="cls")
     assert len(train.balance("json.label", samples=30)) == 30
     assert ds.get("train/00004")["cls"] == 1
-
-
-def test_sequential_data_has_no_views(tmp_path):
-    with pytest.raises(hr.Error, match="index=True"):
-        hr.open(write_shards(tmp_path, [3]), index=False).filter("cls = 1")
 
 
 def test_a_scattered_hundredth_reads_its_own_bytes(tmp_path, s3):
@@ -154,5 +123,5 @@ def test_a_scattered_hundredth_reads_its_own_bytes(tmp_path, s3):
 def test_metadata_takes_paths(tmp_path):
     ds = labelled(tmp_path, 8).select([5, 2, 5])
     assert ds.metadata(["json.width", "__id__"]).to_pydict() == {"json.width": [105, 102, 105], "__id__": [5, 2, 5]}
-    with pytest.raises(hr.Error, match="has no field 'nothing'"):
+    with pytest.raises(hr.Error, match='has no field "nothing"'):
         ds.metadata("json.nothing")

@@ -81,7 +81,7 @@ def test_a_guess_never_mixes_files_up(tmp_path):
 def test_a_folder_that_fits_as_well_as_the_name(tmp_path, shape, ids_of):
     ds = files(tmp_path, [shape.format(*pair) for pair in [(1, 3), (2, 4), (3, 2), (4, 1)]])
     table, level = {"id": [ids_of(i) for i in (1, 2, 3, 4)], "n": [10, 20, 30, 40]}, shape.split("/").index("{}")
-    with pytest.raises(hr.Error, match=rf"such as '1' of.*match={level}.*also fit.*match=\"(stem|name)\""):
+    with pytest.raises(hr.Error, match=rf'such as "1" of.*match={level}.*also fit.*match="(stem|name)"'):
         ds.join(table, "id")
     assert column(ds.join(table, "id", match=level), "n") == [10, 20, 30, 40]
     assert column(ds.join(table, "id", match="stem"), "n") == [30, 40, 20, 10]
@@ -89,7 +89,7 @@ def test_a_folder_that_fits_as_well_as_the_name(tmp_path, shape, ids_of):
 
 def test_only_a_folder_fits(tmp_path):
     ds, table = files(tmp_path, ["007/a.dcm", "007/b.dcm", "008/a.dcm"]), {"id": [8, 7], "n": [80, 70]}
-    with pytest.raises(hr.Error, match="such as '007' of '007/a.dcm': for that, pass match=0$"):
+    with pytest.raises(hr.Error, match=r'such as "007" of "007/a.dcm": for that, pass match=0$'):
         ds.join(table, "id")
     assert column(ds.join(table, "id", match=0), "n") == [70, 70, 80]
 
@@ -108,7 +108,7 @@ def test_many_samples_to_a_row_by_a_path(ds):
 
 def test_unmatched_keys_are_reported(ds, caplog):
     table = {"id": [0, 1, 5, 77, None], "target": [10, 11, 15, 87, 0]}
-    report = r"9 of 12 samples are unmatched.*'train/00002'.*2 of the table's 5 rows match no sample, such as 77, None"
+    report = r'9 of 12 samples are unmatched.*"train/00002".*2 of the table.s 5 rows match no sample, such as 77, null'
     with pytest.raises(hr.Error, match=report + '.*how="inner"'):
         ds.join(table, "id")
     inner = ds.join(table, "id", "inner")
@@ -117,7 +117,7 @@ def test_unmatched_keys_are_reported(ds, caplog):
     assert inner.select([2, 0]).metadata()["target"].to_pylist() == [15, 10]
     left = ds.join(table, "id", "left")
     assert column(left, "target") == left.metadata()["target"].to_pylist() == [10, 11, *[None] * 3, 15, *[None] * 6]
-    with pytest.raises(hr.Error, match=r"no sample's key.*'train/00000'.*'x'"):
+    with pytest.raises(hr.Error, match=r'no sample.s key.*"train/00000".*"x"'):
         ds.join({"id": ["x"], "target": [1]}, "id", "left")
 
 
@@ -131,7 +131,7 @@ def test_duplicate_keys(ds):
 
 def test_name_clashes(ds):
     table = TABLE.append_column("cls", TABLE["target"])
-    with pytest.raises(hr.Error, match=r"both .* have 'cls'.*suffix="):
+    with pytest.raises(hr.Error, match=r'both .* have "cls".*suffix='):
         ds.join(table, "id")
     assert ds.join(table, "id", suffix="_csv")[5]["cls_csv"] == 5
     assert ds.join(table, "id", columns=["id"])[5]["id"] == "00005"
@@ -146,8 +146,8 @@ def test_embeddings_become_tensors(ds):
 
 def test_bad_arguments(ds):
     for arguments, message in [
-        ((TABLE, "image"), "no column 'image': its columns are id, target"),
-        ((TABLE, ("name", "id")), "no column 'name'"),
+        ((TABLE, "image"), 'no column "image": its columns are id, target'),
+        ((TABLE, ("name", "id")), 'no column "name"'),
         ((TABLE, ("json", "id")), "one value a sample"),
         ((TABLE, 3), "on is a column's name"),
         ((TABLE, "id", "outer"), "how is one of"),

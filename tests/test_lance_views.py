@@ -43,8 +43,7 @@ def path(tmp_path_factory):
     return folder
 
 
-def test_views_that_choose(path, monkeypatch):
-    monkeypatch.setattr("headrace._lance.metadata._PART_ROWS", 100)
+def test_views_that_choose(path):
     ds = hr.open(path)
     assert ds.metadata().column_names == ["__id__", "n", "name", "facts", "notes", "vector"]
     assert ds.metadata()["n"].to_pylist() == LIVE

@@ -43,7 +43,7 @@ def test_duplicate_keys(tmp_path):
     write_tar(tmp_path / "1.tar", [("a", {"cls": b"2"})])
     ds = hr.open(tmp_path)
     assert ds.get("b")["cls"] == 1
-    with pytest.raises(hr.Error, match=r"duplicate keys.*\[0, 2\]"):
+    with pytest.raises(hr.Error, match=r"duplicate keys.*\[0 2\]"):
         ds.get("a")
 
 

@@ -1,18 +1,15 @@
 """ds.train_test_split and ds.folds."""
 
-import random
+import json
+import shutil
 from collections import Counter
 
 import headrace as hr
-import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from headrace._tables import splits
-from headrace._tables.hashing import stable_hash
-from headrace._tables.values import Classes
+from support import loaders, run_steps
 from table_cases import column, ids, labelled
-
-MASK = 2**64 - 1
 
 
 @pytest.fixture
@@ -20,47 +17,12 @@ def ds(tmp_path):
     return labelled(tmp_path)
 
 
-def mix(x):
-    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & MASK
-    x = (x ^ x >> 27) * 0x94D049BB133111EB & MASK
-    return x ^ x >> 31
-
-
-def plain_hash(value, seed):
-    start = mix((seed + 0x9E3779B97F4A7C15) & MASK)
-    if isinstance(value, int):
-        return mix(start ^ value & MASK)
-    data = value.encode()
-    result = mix(start ^ len(data))
-    for first in range(0, len(data), 8):
-        result = mix(result ^ int.from_bytes(data[first : first + 8], "little"))
-    return result
-
-
 def patients(view):
     return set(view.metadata()["json"].combine_chunks().field("patient").to_pylist())
 
 
-def test_the_hash_is_as_described():
-    rng = random.Random(0)
-    ragged = ["".join(rng.choices("aé/0", k=rng.randrange(30))) for _ in range(300)]
-    for values in (ragged, [f"{i:011}" for i in range(70)], ["", ""], [0, -1, 2**62], ["", "12345678"]):
-        for seed in (0, -3):
-            assert stable_hash(pa.array(values)[1:], seed).tolist() == [plain_hash(each, seed) for each in values[1:]]
-    assert stable_hash(pa.array([-7], pa.int8())) == stable_hash(pa.array([-7]))
-
-
-def test_keys_that_are_alike_spread_evenly():
-    for keys in (pa.array(np.arange(50_000)), pa.array([f"p{i}" for i in range(50_000)])):
-        first, second = ((stable_hash(keys, seed) >> np.uint64(61)).astype(int) for seed in (0, 1 << 48))
-        for pairs in (first * 8 + second, first[1:] * 8 + first[:-1]):
-            counts = np.bincount(pairs, minlength=64)
-            assert ((counts - counts.mean()) ** 2 / counts.mean()).sum() < 110  # chi-squared, on 63 degrees
-
-
 def test_golden_splits(tmp_path):
     """Users' splits rest on these: they must never change."""
-    assert stable_hash(pa.array(["", "train/00000"])).tolist() == [5197578548964807871, 5227819861055100109]
     ds = labelled(tmp_path, 40)
     assert ids(ds.train_test_split(0.2)[1]) == [5, 10, 12, 13, 16, 27, 28, 33]
     assert ids(ds.train_test_split(0.2, 1, stratify="cls")[1]) == [1, 3, 9, 20, 26, 28, 29]
@@ -107,41 +69,6 @@ def test_folds(ds, stratify, group):
         assert not stratify or column(validation, "cls").count(2) == 5
 
 
-def test_the_histogram_gives_what_sorting_would(monkeypatch):
-    rng = np.random.default_rng(0)
-    for bits, kinds, size, top in [(18, 3, 5000, 2**32), (3, 2, 3000, 2**32), (2, 700, 2000, 2**32), (5, 2, 500, 40)]:
-        monkeypatch.setattr(splits, "_HISTOGRAM_BITS", bits)
-        codes = np.unique(rng.integers(kinds, size=size), return_inverse=True)[1]
-        draws, counts = rng.integers(top, size=size).astype(np.uint32), np.bincount(codes)
-        phases, cuts = rng.random(len(counts)), splits.Cuts([0.1, 0.5, 0.55])
-        ranks = np.array([(draws[codes == code] < draw).sum() for code, draw in zip(codes, draws, strict=True)])
-        got = splits.by_rank(draws, Classes(codes, None, counts), phases, cuts)
-        assert got.tolist() == cuts.part_of((ranks + phases[codes]) / counts[codes]).tolist()
-        assert cuts.part_of_draws(draws).tolist() == cuts.part_of(draws / 2**32).tolist()
-
-
-@pytest.mark.parametrize(("groups", "kinds", "table_bits"), [(5, 3, 24), (300, 4, 24), (300, 40, 2), (3000, 7, 6)])
-def test_groups_in_blocks_are_cut_as_one_line_would_be(monkeypatch, groups, kinds, table_bits):
-    monkeypatch.setattr("headrace._tables.values.BLOCK", 170)
-    monkeypatch.setattr(splits, "_MOST_TABLE_BITS", table_bits)
-    rng = np.random.default_rng(groups)
-    draws = rng.choice(rng.integers(2**32, size=groups), 2000).astype(np.uint32)
-    codes = np.unique(rng.zipf(1.5, 2000) % kinds, return_inverse=True)[1]
-    counts = np.bincount(codes)
-    phases, cuts = rng.random(len(counts)), splits.Cuts([0.1, 0.5, 0.55])
-    lines, wanted = {}, {}
-    for draw in np.unique(draws):
-        own = codes[draws == draw].tolist()
-        rarest = min(own, key=lambda code: (counts[code], code))
-        lines.setdefault(rarest, {})[draw] = own.count(rarest)
-    for code, widths in lines.items():
-        before = 0
-        for draw, width in widths.items():
-            wanted[draw] = cuts.part_of(np.array([(before + phases[code] * width) / sum(widths.values())]))[0]
-            before += width
-    assert splits.by_group(draws, Classes(codes, None, counts), phases, cuts).tolist() == [wanted[d] for d in draws]
-
-
 def test_tiny_classes_reach_both_sides(ds):
     assert 60 < len(ds.train_test_split(0.2, stratify="json.width")[1]) < 100
 
@@ -153,7 +80,90 @@ def test_bad_arguments(ds):
     for k in (1, 401, 2.5):
         with pytest.raises(hr.Error, match=r"^k (is|must be) "):
             ds.folds(k)
-    with pytest.raises(hr.Error, match=r"would be empty.*'cls'"):
+    with pytest.raises(hr.Error, match=r'would be empty.*"cls"'):
         ds.folds(5, group="cls")
-    with pytest.raises(hr.Error, match="no field 'person': its fields are"):
+    with pytest.raises(hr.Error, match='no field "person": its fields are'):
         ds.train_test_split(group="json.person")
+
+
+def held_out(source, name="cls", **how):
+    return set(column(hr.open(source).train_test_split(0.3, **how)[1], name))
+
+
+def write_rows(path, first, count=100):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows = [{"cls": n} for n in range(first, first + count)]
+    if path.suffix == ".parquet":
+        pq.write_table(pa.Table.from_pylist(rows), path)
+    else:
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+def test_a_row_keeps_its_side_among_any_other_files(tmp_path, suffix):
+    files = [write_rows(tmp_path / "b" / f"part-{n}.{suffix}", 100 * n) for n in range(10)]
+    test = held_out(tmp_path / "b")
+    assert 250 < len(test) < 350 and len({n % 100 for n in test}) > 90
+    write_rows(tmp_path / "b" / f"part-10.{suffix}", 1000)
+    write_rows(tmp_path / "a" / f"more.{suffix}", 2000)
+    shutil.copytree(tmp_path / "b", tmp_path / "copy")
+    for source in (tmp_path / "b", [tmp_path / "a", tmp_path / "b"], files[::-1], tmp_path / "copy"):
+        assert {n for n in held_out(source) if n < 1000} == test
+    assert held_out(files[7]) == {n for n in test if n // 100 == 7}
+
+
+@pytest.mark.parametrize("name", ["data.jsonl", "train-00000-of-00001.parquet"])
+def test_a_lone_file_has_the_sides_of_the_first_version(tmp_path, name):
+    assert held_out(write_rows(tmp_path / name, 0)) == held_out(tmp_path, version=1)
+
+
+def test_a_loose_file_keeps_its_side_by_any_path(tmp_path):
+    for n in range(120):
+        (file := tmp_path / "data" / "ab"[n % 2] / f"{n}.bin").parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(b"x")
+
+    def names(source, **how):
+        test = hr.open(source, "files").train_test_split(0.3, **how)[1]
+        return {key.rpartition("/")[2] for key in column(test, "__key__")}
+
+    a, b = tmp_path / "data" / "a", tmp_path / "data" / "b"
+    assert names(a) == names(a, version=1)
+    assert names(a) | names(b) == names([a, b]) == names(tmp_path / "data") == names(f"{tmp_path}/*/*/*.bin")
+
+
+def test_a_count_is_exact_where_files_share_their_draws(tmp_path):
+    for n, name in enumerate("abc"):
+        write_rows(tmp_path / f"{name}.jsonl", 100 * n)
+    assert [len(hr.open(tmp_path).train_test_split(size)[1]) for size in (36, 37, 38)] == [36, 37, 38]
+
+
+@pytest.mark.parametrize("new", ["X900", "900.0", "900.5"])
+def test_a_group_keeps_its_side_when_its_type_widens(tmp_path, new):
+    (tmp_path / "a.csv").write_text("cls,patient\n" + "".join(f"{n},{n // 2}\n" for n in range(200)))
+    test = held_out(tmp_path, group="patient")
+    assert test == held_out(tmp_path, group="patient", version=1)
+    (tmp_path / "b.csv").write_text(f"cls,patient\n900,{new}\n")
+    assert held_out(tmp_path, group="patient") - {900} == test
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_state_goes_on_with_the_sides_that_it_was_saved_on(tmp_path, caplog, mixed):
+    for n in range(3):
+        write_rows(tmp_path / f"part-{n}.jsonl", 100 * n)
+
+    def views(**how):
+        train, test = hr.open(tmp_path).train_test_split(0.3, **how)
+        train = train.filter("cls % 7 > 0")
+        return hr.mix([train]) if mixed else train, test
+
+    (old, old_test), (train, test) = views(version=1), views()
+    assert ids(test) != ids(old_test)
+    earlier = loaders(old, 1, 8, shuffle=True)
+    whole = run_steps(loaders(old, 1, 8, shuffle=True))
+    run_steps(earlier, 2)
+    resumed = loaders(train, 1, 8, earlier[0].state_dict(), shuffle=True)
+    assert "version=1" in caplog.text
+    assert (len(train), len(test), ids(test)) == (len(old), len(old_test), ids(old_test))
+    assert run_steps(resumed) == whole[2:]
+    assert not {n for step in run_steps(resumed) for n in step} & set(column(test, "cls"))

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from planned_views import balanced_by, ids_at, ids_of, joined_by, kept, weighted_by
+from planned_views import balanced_by, ids_of, kept, weighted_by
 from support import flat, loaders, payload, run_steps, write_shards, write_tar
 
 N = 600
@@ -66,7 +66,7 @@ def test_every_view_has_equal_steps_and_resumes_on_other_ranks(ds, name, shuffle
     whole = run_steps(loaders(view, 2, 12, **options))
     assert len(flat(whole)) == len(view)
     assert run_steps(loaders(VIEWS[name](ds), 2, 12, **options)) == whole
-    if view._chain.call("layout")["drawn"] or (shuffle and ds.kind == "indexed"):
+    if view._chain.drawn or (shuffle and ds.kind == "indexed"):
         assert run_steps(loaders(view, 3, 8, **options)) == whole
 
     ranks = loaders(view, 2, 12, **options)
@@ -140,17 +140,9 @@ def test_select_takes_the_results_of_outside_queries(numbers):
         (lambda ds: ds.select(3), "not int"),
         (lambda ds: ds.select(MASK), "not a mask"),
         (lambda ds: ds.select(pa.table({"a": [1], "b": [2]})), "one column"),
-        (lambda ds: kept(ds, MASK & False), "empty"),
-        (lambda ds: kept(ds, MASK[1:]), "each of the 600"),
-        (lambda ds: weighted_by(ds, np.where(MASK, -1, 1)), "is -1"),
-        (lambda ds: weighted_by(ds, np.where(MASK, np.nan, 1)), "is nan"),
-        (lambda ds: weighted_by(ds, np.where(MASK, np.inf, 1)), "is inf"),
-        (lambda ds: weighted_by(ds, np.zeros(N)), "must be positive"),
-        (lambda ds: weighted_by(ds, WEIGHTS, 0), "samples must be"),
         (lambda ds: balanced_by(ds, CLASSES, [0, 0, 0, 0, 1]), "must be positive"),
         (lambda ds: balanced_by(ds, CLASSES, np.ones(4), 10, group=4), "groups of 4"),
         (lambda ds: hr.Loader(balanced_by(ds, CLASSES, np.ones(4), group=4), 6, output="numpy"), "groups of 4"),
-        (lambda ds: joined_by(ds, pa.table({"cls": [1]}), np.zeros(N, int)), 'already has a column "cls"'),
     ],
 )
 def test_bad_input_is_explained(ds, make, message):
@@ -158,7 +150,7 @@ def test_bad_input_is_explained(ds, make, message):
         make(ds)
 
 
-def test_sequential_data_is_refused_with_the_remedy(tmp_path):
+def test_positions_and_draws_of_uncounted_data_are_refused_with_the_remedy(tmp_path):
     ds = hr.open(write_shards(tmp_path, [3]), index=False)
     for make in VIEWS.values():
         with pytest.raises(hr.Error, match="index=True"):
@@ -168,7 +160,8 @@ def test_sequential_data_is_refused_with_the_remedy(tmp_path):
 @pytest.mark.parametrize("by_weight", [False, True])
 def test_a_class_is_used_up_before_it_repeats(ds, by_weight):
     sizes = np.bincount(CLASSES)
-    view = weighted_by(ds, 1 / sizes[CLASSES], 404) if by_weight else balanced_by(ds, CLASSES, np.ones(4), 404)
+    ds = ds.join({"cls": np.arange(N), "class": CLASSES, "weight": 1 / sizes[CLASSES]}, "cls")
+    view = ds.weight("weight", samples=404) if by_weight else ds.balance("class", samples=404)
     loader, counts = hr.Loader(view, 64, shuffle=True, output="numpy"), np.zeros(N, int)
     for _ in range(5):
         ids = flat(batch["cls"].tolist() for batch in loader)
@@ -206,25 +199,26 @@ def test_joined_columns_follow_their_samples(ds):
     ids = np.arange(N - 1, -1, -2)
     table = pa.table(
         {
+            "cls": ids,
             "caption": pa.array([f"sample {i}" for i in ids]).dictionary_encode(),
             "blob": [b"%d" % i for i in ids],
             "embedding": pa.FixedSizeListArray.from_arrays(np.repeat(ids, 8).astype(np.float32), 8),
             "tags": [[str(i)] for i in ids],
         }
     )
-    view = joined_by(ds.select(ids), pa.concat_tables([table[:7], table[7:]]), np.arange(len(ids)))
+    view = ds.select(ids).join(pa.concat_tables([table[:7], table[7:]]), "cls")
     for batch in hr.Loader(weighted_by(view, WEIGHTS[ids]), 64, shuffle=True, output="numpy"):
         assert batch["caption"] == [f"sample {i}" for i in batch["cls"]]
         assert batch["blob"] == [b"%d" % i for i in batch["cls"]]
         assert batch["tags"] == [[str(i)] for i in batch["cls"]]
         assert (batch["embedding"] == batch["cls"][:, None]).all() and batch["embedding"].shape[1] == 8
-    partly = joined_by(ds, table, np.where(np.arange(N) % 2, (N - 1 - np.arange(N)) // 2, -1))
+    partly = ds.join(table, "cls", "left")
     assert [sample["caption"] for sample in partly] == [f"sample {i}" if i % 2 else None for i in range(N)]
-    assert [partly[0][name] for name in table.column_names] == [None] * 4
+    assert [partly[0][name] for name in table.column_names[1:]] == [None] * 4
 
 
 def _first_ids(view):
-    return ids_at(view, [0, 1])
+    return ids_of(view)[:2].tolist()
 
 
 def test_large_arrays_survive_pickling_and_leave_no_files(numbers, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""A dataset of one-byte samples, and a metadata table for it that is laid out like the engine's."""
+"""A Parquet file of keys, labels and a struct."""
 
 from pathlib import Path
 
@@ -15,7 +15,6 @@ def create(folder: Path, samples: int) -> None:
         return
     unfinished = folder.with_suffix(".unfinished")
     unfinished.mkdir(parents=True, exist_ok=True)
-    np.lib.format.open_memmap(unfinished / "samples.npy", "w+", np.uint8, (samples, 1)).flush()
     with pq.ParquetWriter(
         unfinished / "metadata.parquet",
         _rows(0, 1).schema,
@@ -23,7 +22,6 @@ def create(folder: Path, samples: int) -> None:
         compression_level=1,
         use_dictionary=["label", "json.width", "json.patient"],
         dictionary_pagesize_limit=256 << 10,
-        column_encoding={"__id__": "DELTA_BINARY_PACKED"},
     ) as writer:
         for first in range(0, samples, _GROUP_ROWS):
             writer.write_table(_rows(first, min(samples, first + _GROUP_ROWS)))
@@ -35,4 +33,4 @@ def _rows(first: int, end: int) -> pa.Table:
     keys = pc.utf8_lpad(pa.array(ids).cast(pa.large_string()), 9, "0")
     facts = {"width": random.integers(64, 1024, len(ids)), "patient": ids // 50, "score": random.random(len(ids))}
     labels = (1000 ** random.random(len(ids))).astype(np.int64)
-    return pa.table({"__id__": ids, "__key__": keys, "label": labels, "json": pa.table(facts).to_struct_array()})
+    return pa.table({"__key__": keys, "label": labels, "json": pa.table(facts).to_struct_array()})

@@ -7,8 +7,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import headrace as hr
-from headrace._chain import Chain
-from headrace._tables.stored import StoredParquet
 
 VIEWS: dict[str, Callable[[hr.Dataset], hr.Dataset]] = {
     "filter": lambda ds: ds.filter("label in (3, 5) and json.width >= 256"),
@@ -28,9 +26,8 @@ def _peak(process: int | str) -> int:
 
 
 def main(folder: Path, name: str) -> None:
-    Chain.stored = lambda self: StoredParquet(str(folder / "metadata.parquet"))  # type: ignore[method-assign]
     started, cpu = time.perf_counter(), time.process_time()
-    view = VIEWS[name](hr.open(folder / "samples.npy"))
+    view = VIEWS[name](hr.open(folder / "metadata.parquet", columns=["label"]))
     loader = hr.Loader(view, 256, shuffle=True, output="numpy")
     next(iter(loader))
     result = {

@@ -10,6 +10,7 @@ import headrace as hr
 import numpy as np
 import psutil
 from headrace import _views
+from headrace._arrays import encode
 
 from bench import footprint, isolation
 from bench.programs import Traffic
@@ -30,7 +31,9 @@ def long_tail(samples: int, scattered: bool) -> np.ndarray:
 def speed(task: dict[str, Any]) -> dict[str, Any]:
     ds = hr.open(task["url"])
     if task["view"] in ("sorted", "scattered"):
-        ds = hr.Dataset(_views.balanced(ds._chain, long_tail(len(ds), task["view"] == "scattered"), np.ones(CLASSES)))
+        classes, shares = long_tail(len(ds), task["view"] == "scattered"), np.ones(CLASSES)
+        arrays = {"classes": encode("u1", [classes]), "shares": encode("f8", [shares])}
+        ds = hr.Dataset(ds._chain.derive({"kind": "by_class", **arrays, "samples": len(ds), "group": 1}))
     elif task["view"] == "half":
         ds = hr.Dataset(_views.keep(ds._chain, np.random.default_rng(0).random(len(ds)) < 0.5))
     batches = iter(hr.Loader(ds, BATCH_SIZE, shuffle=True, steps=1 << 30, output="numpy"))

@@ -54,7 +54,11 @@ func (f *decodeFlags) apply(ctx context.Context, d *dataset.Dataset) (*dataset.D
 			return nil, fmt.Errorf("--image and --windows take finite numbers, text and lists: %w", err)
 		}
 	}
-	return recipe.Of(d).Apply(ctx, texts)
+	made, err := recipe.Of(d).Apply(ctx, recipe.Recipe{Steps: texts})
+	if err != nil {
+		return nil, err
+	}
+	return made.View, nil
 }
 
 func imageArguments(text string) (map[string]any, error) {

@@ -9,6 +9,7 @@ import (
 
 	"headrace/internal/dataset"
 	"headrace/internal/fetch"
+	"headrace/internal/frame"
 	"headrace/internal/pipeline"
 	"headrace/internal/recipe"
 	"headrace/internal/sampler"
@@ -23,6 +24,7 @@ type exchange struct {
 	source   int
 	// dataset is the view that the request's recipe names. It is nil before the dataset is open.
 	dataset *dataset.Dataset
+	frame   *frame.Frame
 	// plan reads it in batches.
 	plan pipeline.Plan
 }
@@ -47,8 +49,8 @@ func register[A any](name string, call func(ctx context.Context, x *exchange, ar
 
 // viewName names a dataset: the engine of a mix has several sources, and any other has source 0.
 type viewName struct {
-	Source int               `json:"source"`
-	Recipe []json.RawMessage `json:"recipe"`
+	Source int `json:"source"`
+	recipe.Recipe
 }
 
 func (x *exchange) run(ctx context.Context) (err error) {
@@ -70,7 +72,8 @@ func (x *exchange) run(ctx context.Context) (err error) {
 		err = errors.New("a mix has no positions for a batch_sampler to choose")
 	} else if r.Mix != nil {
 		err = x.findMix(ctx, r.Call, r.Mix)
-	} else if x.dataset, err = x.server.find(ctx, r.viewName); x.dataset != nil {
+	} else if x.frame, err = x.server.find(ctx, r.viewName); x.frame != nil {
+		x.dataset = x.frame.View
 		if x.plan = pipeline.Of(x.dataset); r.Sampler != nil {
 			x.plan = sampler.Of(x.dataset, *r.Sampler)
 		}
@@ -82,14 +85,18 @@ func (x *exchange) run(ctx context.Context) (err error) {
 }
 
 // find returns nil for a source that is not open yet.
-func (s *server) find(ctx context.Context, v viewName) (*dataset.Dataset, error) {
-	s.mutex.Lock()
-	views := s.sources[v.Source]
-	s.mutex.Unlock()
+func (s *server) find(ctx context.Context, v viewName) (*frame.Frame, error) {
+	views := s.views(v.Source)
 	if views == nil {
 		return nil, nil
 	}
 	return views.Apply(ctx, v.Recipe)
+}
+
+func (s *server) views(source int) *recipe.Views {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.sources[source]
 }
 
 // opened makes d the request's source, and describes it.

@@ -31,11 +31,13 @@ func (x *exchange) findMix(ctx context.Context, call string, r *mixRequest) (err
 	}
 	parts := make([]*dataset.Dataset, len(r.Parts))
 	for i, name := range r.Parts {
-		if parts[i], err = x.server.find(ctx, name); err != nil {
+		part, err := x.server.find(ctx, name)
+		if err != nil {
 			return err
-		} else if parts[i] == nil {
+		} else if part == nil {
 			return fmt.Errorf("source %d of the mix is not open", name.Source)
 		}
+		parts[i] = part.View
 	}
 	x.plan, err = mix.New(parts, r.Settings)
 	return err

@@ -26,8 +26,9 @@ func init() {
 
 type servedRequest struct {
 	External dataset.External `json:"external"`
-	// Schema is an Arrow stream with no batches.
-	Schema []byte `json:"schema"`
+	// Each is an Arrow stream with no batches: of the samples' columns, and of those that views may name.
+	Schema   []byte `json:"schema"`
+	Metadata []byte `json:"metadata"`
 }
 
 func openServed(_ context.Context, x *exchange, r servedRequest) (any, error) {
@@ -36,6 +37,9 @@ func openServed(_ context.Context, x *exchange, r servedRequest) (any, error) {
 		return nil, fmt.Errorf("%s has a column that cannot be read (%w): leave it out with columns=", r.External.Label, err)
 	}
 	d := r.External.Open(reader.Schema(), x.server.notify)
+	if reader, err = ipc.NewReader(bytes.NewReader(r.Metadata)); err == nil { // else views name only the samples' own
+		d.AllColumns = reader.Schema()
+	}
 	return x.opened(d)
 }
 

@@ -9,16 +9,7 @@ import (
 )
 
 func init() {
-	register("layout", func(_ context.Context, x *exchange, _ struct{}) (any, error) {
-		d := x.dataset
-		if err := d.NeedCounts("views"); err != nil {
-			return nil, err
-		}
-		return map[string]any{"selected": d.Selection != nil, "drawn": d.Draw != nil, "reshaped": d.Reshaped(), "stored": d.Stored()}, nil
-	})
-	register("ids_at", func(_ context.Context, x *exchange, r struct{ Positions []int64 }) (any, error) {
-		return x.dataset.IDsAt(r.Positions)
-	})
+	register("is_selection", func(_ context.Context, x *exchange, _ struct{}) (any, error) { return x.dataset.Selection != nil, nil })
 	register("write_ids", writeIDs)
 }
 

@@ -33,6 +33,8 @@ type Dataset struct {
 	Kind   Kind
 	// Schema holds the chosen columns, and table.Key if samples have names.
 	Schema *arrow.Schema
+	// AllColumns, if set, is the opened dataset's Schema before columns were chosen.
+	AllColumns *arrow.Schema
 	// ShowKey means that the user asked for table.Key by name.
 	ShowKey bool
 	Shards  []*format.Shard
@@ -46,7 +48,9 @@ type Dataset struct {
 	Selection *Selection
 	Draw      *order.Draw
 	// Joined has the hashes of what joins have added, which the identity leaves out.
-	Joined     string
+	Joined string
+	// Origin is the description that made this view, if one did.
+	Origin     Origin
 	SkipErrors bool
 	Notify     func(message string)
 

@@ -18,8 +18,25 @@ func (d *Dataset) Derive(change string) *Dataset {
 		Source: d.Source, Format: d.Format, Kind: d.Kind, Schema: d.Schema, ShowKey: d.ShowKey, Shards: d.Shards,
 		Samples: d.Samples, Bytes: d.Bytes, Units: d.Units, Blocks: d.Blocks, Uncounted: d.Uncounted, SkipErrors: d.SkipErrors, Notify: d.Notify,
 		Ranger: d.Ranger, Streamer: d.Streamer, locator: d.locator, index: d.index, starts: d.starts,
-		Selection: d.Selection, Draw: d.Draw, Joined: d.Joined, parent: d, change: change,
+		Selection: d.Selection, Draw: d.Draw, Joined: d.Joined, Origin: d.Origin, parent: d, change: change,
 	}
+}
+
+// Origin can make a view again.
+type Origin interface {
+	// Resume returns the view on the sides that the first version of splits gave, if a state with this identity
+	// was saved on that. Otherwise it returns nil.
+	Resume(ctx context.Context, identity string) *Dataset
+}
+
+// Resumed returns the view that a state with this identity goes on with, for all its later epochs.
+func (d *Dataset) Resumed(ctx context.Context, identity string) *Dataset {
+	if d.Origin != nil {
+		if earlier := d.Origin.Resume(ctx, identity); earlier != nil {
+			return earlier
+		}
+	}
+	return d
 }
 
 // Root is the dataset as it was opened.

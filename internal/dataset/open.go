@@ -93,7 +93,7 @@ func Open(ctx context.Context, options Options) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.ShowKey = slices.Contains(options.Columns, table.Key)
+	d.AllColumns, d.ShowKey = d.Schema, slices.Contains(options.Columns, table.Key)
 	if d.Schema, err = table.Select(d.Schema, options.Columns); err != nil {
 		return nil, fmt.Errorf("%s: %w", d.Source.Label, err)
 	}

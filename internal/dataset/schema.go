@@ -47,7 +47,9 @@ func (d *Dataset) Whole() (*Dataset, *index.Index, error) {
 		root = s.full
 	}
 	if root.index == nil || !root.Counted() {
-		return root, nil, nil
+		whole := root.Derive("")
+		whole.Schema = cmp.Or(root.AllColumns, root.Schema)
+		return whole, nil, nil
 	}
 	layouts := make([]*format.Layout, len(root.Shards))
 	for i, shard := range root.Shards {

@@ -12,6 +12,7 @@ func versionFor(ctx context.Context, d *dataset.Dataset, s State) (*dataset.Data
 	if s.Dataset == "" {
 		return d, s, nil
 	}
+	d = d.Resumed(ctx, s.Dataset)
 	earlier, err := d.AsOf(ctx, s.Dataset)
 	if err != nil || earlier == d || s.Position != nil || s.Cursor != nil {
 		return earlier, s, err

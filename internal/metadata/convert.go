@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"headrace/internal/format"
+	"headrace/internal/jsontree"
 	"headrace/internal/table"
 )
 
@@ -24,6 +25,8 @@ type converter struct {
 	findings
 	schema *arrow.Schema
 	types  map[int]arrow.DataType
+	// direct rows are not for Parquet's writer, and untyped ones keep JSON as text.
+	direct, untyped bool
 }
 
 func newConverter(columns *columns, pieces []*piece) *converter {
@@ -73,15 +76,16 @@ func (c *converter) convert(record arrow.RecordBatch, shard *format.Shard, first
 	arrays, faults := []arrow.Array{ids.NewArray()}, record.Column(int(record.NumCols())-1)
 	for _, column := range c.all {
 		values := record.Column(column.position)
-		switch column.role {
-		case copied:
+		switch role := column.role; {
+		case role == copied && c.direct, role == typed && c.untyped:
+		case role == copied:
 			// Readers fail on a null in a Parquet column of fixed-size lists.
 			values = array.MakeFromData(storable(values.Data(), !c.Nulls[column.position]))
-		case typed:
+		case role == typed:
 			values = typedValues(values.(*array.LargeString), c.Shapes[column.position], c.types[column.position])
-		case placed:
+		case role == placed:
 			values = places(values, shard)
-		case unread:
+		case role == unread:
 			values = objectsAlone(faults, shard)
 		}
 		arrays = append(arrays, values)
@@ -94,11 +98,12 @@ func (c *converter) convert(record arrow.RecordBatch, shard *format.Shard, first
 
 func typedValues(texts *array.LargeString, shape *shape, dataType arrow.DataType) arrow.Array {
 	builder := array.NewBuilder(table.Allocator, dataType)
-	var parser parser
+	var parser jsontree.Parser
 	for row := range texts.Len() {
-		var parsed *value
+		var parsed *jsontree.Value
+		parser.Reset()
 		if texts.IsValid(row) {
-			parsed, _ = parser.parse(texts.Value(row)) // a piece holds only what parses
+			parsed, _ = parser.Parse(texts.Value(row)) // a piece holds only what parses
 		}
 		shape.append(builder, parsed)
 	}

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/gofrs/flock"
 
@@ -54,23 +55,19 @@ func newJob(ctx context.Context, d *dataset.Dataset) (j *job, err error) {
 	j = &job{notify: d.Root().Notify}
 	if j.Dataset, j.index, err = d.Whole(); err != nil {
 		return nil, err
-	} else if j.index == nil {
-		return nil, fmt.Errorf("%s is read as %s, for which the engine builds no metadata table", d.Source.Label, d.Format)
 	}
 	cache, err := index.CacheFolder(ctx)
 	if err != nil {
 		return nil, err
 	}
-	keys, err := j.index.CacheKeys(ctx, j.Source)
-	if err != nil {
-		return nil, err
-	}
 	j.columns, j.folder = columnsOf(j.Schema, j.Format), cache.Key(folderName)
-	j.stem = filepath.Join(j.folder, digest(j.index.ContentKey(), strings.Join(keys, " ")))
-	if err := os.MkdirAll(j.folder, 0o777); err != nil {
-		return nil, fmt.Errorf("the metadata table needs a cache folder (set XDG_CACHE_HOME to one that can be written): %w", err)
+	if j.index == nil {
+		j.stem, err = j.Identity(ctx)
+		return j, err
 	}
-	return j, nil
+	keys, err := j.index.CacheKeys(ctx, j.Source)
+	j.stem = filepath.Join(j.folder, digest(j.index.ContentKey(), strings.Join(keys, " ")))
+	return j, err
 }
 
 func digest(parts ...string) string {
@@ -89,8 +86,12 @@ func Path(ctx context.Context, d *dataset.Dataset, progress Progress) (string, e
 }
 
 func (j *job) path(ctx context.Context, progress Progress) (string, error) {
-	if path := j.cached(); path != "" {
+	if j.index == nil {
+		return "", fmt.Errorf("%s is read as %s, for which the engine builds no metadata table", j.Source.Label, j.Format)
+	} else if path := j.cached(); path != "" {
 		return path, nil
+	} else if err := os.MkdirAll(j.folder, 0o700); err != nil {
+		return "", fmt.Errorf("the metadata table needs a cache folder (set XDG_CACHE_HOME to one that can be written): %w", err)
 	}
 	lock := flock.New(j.stem + ".lock")
 	defer lock.Close()
@@ -105,9 +106,6 @@ func (j *job) path(ctx context.Context, progress Progress) (string, error) {
 	}
 	if path, err := j.fetch(ctx); path != "" || err != nil {
 		return path, err
-	}
-	if progress == nil {
-		progress = func(int64, int64) {}
 	}
 	pieces, err := j.readPieces(ctx, progress)
 	if err != nil {
@@ -141,27 +139,41 @@ func (j *job) cached() string {
 // check refuses a file that is cut short, or is not this table.
 func (j *job) check(path string) error {
 	rows, err := rowsOf(path)
-	if err == nil && rows != j.Samples {
-		err = fmt.Errorf("it has %d rows, for %d samples", rows, j.Samples)
+	if err != nil {
+		return err
 	}
-	return err
+	return j.checkRows(rows)
 }
 
-func rowsOf(path string) (rows int64, err error) {
-	defer guard(path, &err)
+func (j *job) checkRows(rows int64) error {
+	if rows != j.Samples {
+		return fmt.Errorf("it has %d rows, for %d samples", rows, j.Samples)
+	}
+	return nil
+}
+
+func rowsOf(path string) (int64, error) {
 	opened, err := os.Open(path)
 	if err != nil {
 		return 0, err
 	}
 	defer opened.Close()
-	reader, err := file.NewParquetReader(opened)
+	reader, err := openTable(path, opened)
 	if err != nil {
 		return 0, err
 	}
-	if version := reader.MetaData().KeyValueMetadata().FindValue(versionKey); version == nil || *version != Version {
-		return 0, fmt.Errorf("it is no metadata table of version %s", Version)
-	}
 	return reader.NumRows(), nil
+}
+
+func openTable(name string, from parquet.ReaderAtSeeker) (reader *file.Reader, err error) {
+	defer guard(name, &err)
+	if reader, err = file.NewParquetReader(from); err != nil {
+		return nil, err
+	}
+	if version := reader.MetaData().KeyValueMetadata().FindValue(versionKey); version == nil || *version != Version {
+		return nil, fmt.Errorf("it is no metadata table of version %s", Version)
+	}
+	return reader, nil
 }
 
 // guard turns a library's panic on bad input into an error.
@@ -174,7 +186,7 @@ func guard(name string, err *error) {
 // writeFile makes path appear whole, or not at all.
 func writeFile(path string, fill func(*os.File) error) error {
 	temporary := fmt.Sprintf("%s.%s.tmp", path, rand.Text())
-	out, err := os.OpenFile(temporary, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	out, err := os.OpenFile(temporary, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"headrace/internal/dataset"
+	"headrace/internal/jsontree"
 	"headrace/internal/table"
 )
 
@@ -80,9 +81,9 @@ func FuzzJSON(f *testing.F) {
 	f.Add(`{"a": 1,}`, `"\`)
 	f.Fuzz(func(t *testing.T, a, b string) {
 		var joined shape
-		var values []*value
+		var values []*jsontree.Value
 		for _, text := range []string{a, b} {
-			parsed, ok := new(parser).parse(text)
+			parsed, ok := new(jsontree.Parser).Parse(text)
 			require.True(t, ok || !json.Valid([]byte(text)))
 			if !ok || !utf8.ValidString(text) {
 				return

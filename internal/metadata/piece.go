@@ -16,6 +16,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"headrace/internal/format"
+	"headrace/internal/jsontree"
 	"headrace/internal/table"
 )
 
@@ -58,21 +59,26 @@ func (p *piece) remove() {
 	_, _ = os.Remove(p.path+".json"), os.Remove(p.path) // what stays behind only takes room
 }
 
-func (r *reading) save(ctx context.Context, p *piece) error {
+// records gives a piece's rows in order, and notes its findings.
+func (r *reading) records(ctx context.Context, p *piece, visit func(row int64, record arrow.RecordBatch) error) error {
 	p.findings = newFindings()
+	row := p.row
+	return r.chunks(ctx, p, func(chunk *table.Chunk) error {
+		record, err := r.record(p, row, chunk)
+		if err != nil {
+			return err
+		}
+		row += int64(chunk.Len)
+		r.advance(int64(chunk.Len))
+		return visit(row-int64(chunk.Len), record)
+	})
+}
+
+func (r *reading) save(ctx context.Context, p *piece) error {
 	err := writeFile(p.path, func(out *os.File) error {
 		buffered := bufio.NewWriterSize(out, 256<<10)
 		writer := ipc.NewWriter(buffered, ipc.WithSchema(r.columns.piece))
-		row := p.row
-		err := r.chunks(ctx, p, func(chunk *table.Chunk) error {
-			record, err := r.record(p, row, chunk)
-			if err != nil {
-				return err
-			}
-			row += int64(chunk.Len)
-			r.advance(int64(chunk.Len))
-			return writer.Write(record)
-		})
+		err := r.records(ctx, p, func(_ int64, record arrow.RecordBatch) error { return writer.Write(record) })
 		if err != nil {
 			return err
 		}
@@ -100,12 +106,13 @@ func (r *reading) record(p *piece, first int64, chunk *table.Chunk) (_ arrow.Rec
 			continue
 		}
 		texts, shape := chunk.Columns[c.position].Array.(*array.LargeString), p.shape(c.position)
-		var parser parser
+		var parser jsontree.Parser
 		for row := range chunk.Len {
 			if faults[row] != nil || texts.IsNull(row) {
 				continue
 			}
-			if value, ok := parser.parse(texts.Value(row)); ok {
+			parser.Reset()
+			if value, ok := parser.Parse(texts.Value(row)); ok {
 				shape.note(value, 0)
 			} else {
 				faults[row] = fmt.Errorf("%s, row %d: column %q is not JSON: repair or skip the sample", r.Shards[p.shard].URL(), first+int64(row), c.Name)

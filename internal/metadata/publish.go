@@ -87,21 +87,35 @@ func upload(ctx context.Context, path string, to store.Store, key string) error 
 	return err
 }
 
-// fetch copies a published table into the cache folder. It returns no path if there is none to use.
-func (j *job) fetch(ctx context.Context) (string, error) {
+// published returns nil if there is no such table.
+func (j *job) published(ctx context.Context, suffix string) (*store.Object, error) {
 	folder := j.index.Folder()
 	if folder == nil {
-		return "", nil
+		return nil, nil
 	}
+	key := folder.Key(j.publishedName(suffix))
+	info, err := folder.Store.Stat(ctx, key)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDenied) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return &store.Object{Store: folder.Store, Key: key, Size: info.Size, Version: info.Version}, nil
+}
+
+func (j *job) notifyDamage(object *store.Object, damage error) {
+	j.notify(fmt.Sprintf("%s is damaged (%v), so the data is read in its place: run `headrace index --publish --metadata` again", object.URL(), damage))
+}
+
+// fetch copies a published table into the cache folder. It returns no path if there is none to use.
+func (j *job) fetch(ctx context.Context) (string, error) {
 	for _, suffix := range j.suffixes() {
-		key := folder.Key(j.publishedName(suffix))
-		info, err := folder.Store.Stat(ctx, key)
-		if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDenied) {
-			continue
-		} else if err != nil {
+		object, err := j.published(ctx, suffix)
+		if err != nil {
 			return "", err
+		} else if object == nil {
+			continue
 		}
-		object := &store.Object{Store: folder.Store, Key: key, Size: info.Size, Version: info.Version}
 		var damage error
 		err = writeFile(j.stem+suffix, func(out *os.File) error {
 			if err := download(ctx, object, out); err != nil {
@@ -113,7 +127,7 @@ func (j *job) fetch(ctx context.Context) (string, error) {
 		if damage == nil {
 			return j.stem + suffix, err
 		}
-		j.notify(fmt.Sprintf("%s is damaged (%v), so the table is built from the data: run `headrace index --publish --metadata` again", object.URL(), damage))
+		j.notifyDamage(object, damage)
 	}
 	return "", nil
 }

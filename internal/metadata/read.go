@@ -54,18 +54,24 @@ type reading struct {
 	advance func(rows int64)
 }
 
-// readPieces makes those that an earlier run has not left.
-func (j *job) readPieces(ctx context.Context, progress Progress) ([]*piece, error) {
-	pieces := j.plan()
-	r := reading{job: j, memory: semaphore.NewWeighted(readingBytes), ahead: spansAtOnce / max(1, min(len(pieces), piecesAtOnce))}
+func (j *job) newReading(pieces int, progress Progress) *reading {
+	r := &reading{job: j, memory: semaphore.NewWeighted(readingBytes), ahead: spansAtOnce / max(1, min(pieces, piecesAtOnce))}
 	var mutex sync.Mutex
 	var done int64
 	r.advance = func(rows int64) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		done += rows
-		progress(done, j.Samples)
+		if done += rows; progress != nil {
+			progress(done, j.Samples)
+		}
 	}
+	return r
+}
+
+// readPieces makes those that an earlier run has not left.
+func (j *job) readPieces(ctx context.Context, progress Progress) ([]*piece, error) {
+	pieces := j.plan()
+	r := j.newReading(len(pieces), progress)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(piecesAtOnce)
 	for _, p := range pieces {
@@ -92,6 +98,13 @@ func (r *reading) chunks(ctx context.Context, p *piece, emit func(*table.Chunk) 
 		return r.stream(ctx, p, emit)
 	}
 	shard := r.Shards[p.shard]
+	if _, served := r.Ranger.(*dataset.Served); served { // it reads only the asked columns, whatever a sample's size
+		chunk, err := r.Ranger.Read(ctx, format.Span{Shard: shard, First: p.row, Offsets: make([]int64, p.count+1), Schema: r.columns.asked})
+		if err != nil {
+			return err
+		}
+		return emit(chunk)
+	}
 	offsets, err := r.Locate(ctx, shard, p.row, p.row+p.count)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"headrace/internal/jsontree"
 	"headrace/internal/table"
 )
 
@@ -15,28 +16,28 @@ const mostFields, deepestShape = 1024, 16
 
 // shape is all that was seen at one place in a JSON column.
 type shape struct {
-	Kinds   kind     `json:"kinds"`
-	Name    string   `json:"name,omitempty"`
-	Element *shape   `json:"element,omitempty"`
-	Fields  []*shape `json:"fields,omitempty"`
+	Kinds   jsontree.Kind `json:"kinds"`
+	Name    string        `json:"name,omitempty"`
+	Element *shape        `json:"element,omitempty"`
+	Fields  []*shape      `json:"fields,omitempty"`
 
 	// positions finds Fields by their names in lower case, as SQL does.
 	positions map[string]int
 }
 
-func (s *shape) note(v *value, depth int) {
-	if s.add(v.kind); depth == deepestShape && v.kind >= kindList {
-		s.add(kindText)
+func (s *shape) note(v *jsontree.Value, depth int) {
+	if s.add(v.Kind); depth == deepestShape && v.Kind >= jsontree.List {
+		s.add(jsontree.Text)
 	}
-	for member, n := v.first, 0; member != nil && s.Kinds == v.kind; member, n = member.next, n+1 {
-		if inner := s.inner(member.name, n); inner != nil {
+	for member, n := v.First, 0; member != nil && s.Kinds == v.Kind; member, n = member.Next, n+1 {
+		if inner := s.inner(member.Name, n); inner != nil {
 			inner.note(member, depth+1)
 		}
 	}
 }
 
 func (s *shape) merge(other *shape) {
-	if s.add(other.Kinds); s.Kinds == kindList && other.Element != nil {
+	if s.add(other.Kinds); s.Kinds == jsontree.List && other.Element != nil {
 		s.inner("", 0).merge(other.Element)
 	}
 	for n, field := range other.Fields {
@@ -46,8 +47,8 @@ func (s *shape) merge(other *shape) {
 	}
 }
 
-func (s *shape) add(kinds kind) {
-	if s.Kinds |= kinds; s.Kinds != kindList && s.Kinds != kindObject {
+func (s *shape) add(kinds jsontree.Kind) {
+	if s.Kinds |= kinds; s.Kinds != jsontree.List && s.Kinds != jsontree.Object {
 		s.Element, s.Fields, s.positions = nil, nil, nil
 	}
 }
@@ -55,12 +56,12 @@ func (s *shape) add(kinds kind) {
 // inner returns the shape of a list's elements, or of an object's field. It is nil if this one has become text.
 func (s *shape) inner(name string, guess int) *shape {
 	switch s.Kinds {
-	case kindList:
+	case jsontree.List:
 		if s.Element == nil {
 			s.Element = &shape{}
 		}
 		return s.Element
-	case kindObject:
+	case jsontree.Object:
 		position, known := s.position(name, guess)
 		if known && s.Fields[position].Name == name {
 			return s.Fields[position]
@@ -74,7 +75,7 @@ func (s *shape) inner(name string, guess int) *shape {
 			s.positions[strings.ToLower(name)], s.Fields = len(s.Fields), append(s.Fields, &shape{Name: name})
 			return s.Fields[len(s.Fields)-1]
 		}
-		s.add(kindText)
+		s.add(jsontree.Text)
 	}
 	return nil
 }
@@ -90,15 +91,15 @@ func (s *shape) position(name string, guess int) (int, bool) {
 // dataType is text wherever no other type holds every value exactly.
 func (s *shape) dataType() arrow.DataType {
 	switch s.Kinds {
-	case kindBool:
+	case jsontree.Bool:
 		return arrow.FixedWidthTypes.Boolean
-	case kindInteger, kindLong, kindInteger | kindLong:
+	case jsontree.Integer, jsontree.Long, jsontree.Integer | jsontree.Long:
 		return arrow.PrimitiveTypes.Int64
-	case kindFloat, kindInteger | kindFloat:
+	case jsontree.Float, jsontree.Integer | jsontree.Float:
 		return arrow.PrimitiveTypes.Float64
-	case kindList:
+	case jsontree.List:
 		return arrow.ListOf(s.inner("", 0).dataType())
-	case kindObject:
+	case jsontree.Object:
 		fields := make([]arrow.Field, len(s.Fields))
 		for i, field := range s.Fields {
 			fields[i] = table.Field(field.Name, field.dataType())
@@ -111,32 +112,32 @@ func (s *shape) dataType() arrow.DataType {
 }
 
 // append adds a value that the shape has noted to a builder of its dataType.
-func (s *shape) append(builder array.Builder, v *value) {
-	if v == nil || v.kind == kindNull {
+func (s *shape) append(builder array.Builder, v *jsontree.Value) {
+	if v == nil || v.Kind == jsontree.Null {
 		builder.AppendNull()
 		return
 	}
 	switch b := builder.(type) {
 	case *array.BooleanBuilder:
-		b.Append(v.text == "true")
+		b.Append(v.Text == "true")
 	case *array.Int64Builder:
-		number, _ := strconv.ParseInt(v.text, 10, 64) // its kind says that it is one
+		number, _ := strconv.ParseInt(v.Text, 10, 64) // its kind says that it is one
 		b.Append(number)
 	case *array.Float64Builder:
-		number, _ := strconv.ParseFloat(v.text, 64) // what is out of range is infinite, as in Python
+		number, _ := strconv.ParseFloat(v.Text, 64) // what is out of range is infinite, as in Python
 		b.Append(number)
 	case *array.StringBuilder:
-		b.Append(v.text)
+		b.Append(v.Text)
 	case *array.ListBuilder:
 		b.Append(true)
-		for element := v.first; element != nil; element = element.next {
+		for element := v.First; element != nil; element = element.Next {
 			s.Element.append(b.ValueBuilder(), element)
 		}
 	case *array.StructBuilder:
-		var room [32]*value
-		members := append(room[:0], make([]*value, len(s.Fields))...)
-		for member, n := v.first, 0; member != nil; member, n = member.next, n+1 {
-			position, _ := s.position(member.name, n)
+		var room [32]*jsontree.Value
+		members := append(room[:0], make([]*jsontree.Value, len(s.Fields))...)
+		for member, n := v.First, 0; member != nil; member, n = member.Next, n+1 {
+			position, _ := s.position(member.Name, n)
 			members[position] = member // of two with one name, the last counts
 		}
 		b.Append(true)

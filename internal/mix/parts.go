@@ -33,7 +33,7 @@ func (m *Mix) match(ctx context.Context, at *place) error {
 // find returns the first part that a state is of, and that is not taken, or -1.
 func (m *Mix) find(ctx context.Context, saved loader.State, taken []int) (int, error) {
 	for i, part := range m.parts {
-		if identity, err := part.Identity(ctx); err != nil || identity == saved.Dataset && !slices.Contains(taken, i) {
+		if identity, err := part.Resumed(ctx, saved.Dataset).Identity(ctx); err != nil || identity == saved.Dataset && !slices.Contains(taken, i) {
 			return i, err
 		}
 	}

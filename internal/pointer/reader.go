@@ -28,7 +28,7 @@ func (r *reader) point(chunk *table.Chunk, schema *arrow.Schema, shard *format.S
 	if chunk == nil {
 		return nil
 	}
-	out := &table.Chunk{Len: chunk.Len, Faults: chunk.Faults}
+	out := &table.Chunk{Len: chunk.Len, Faults: chunk.Faults, Starts: chunk.Starts}
 	for i, column := range chunk.Columns {
 		name := schema.Field(i).Name
 		if _, ours := r.columns[name]; ours {

@@ -1,7 +1,6 @@
 package recipe
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,10 +10,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/dataset"
+	"headrace/internal/frame"
 	"headrace/internal/table"
 )
 
-func rename(_ context.Context, parent *dataset.Dataset, arguments json.RawMessage) (*dataset.Dataset, error) {
+func rename(f *frame.Frame, arguments json.RawMessage) (*frame.Frame, error) {
+	parent := f.View
 	var step struct {
 		Names map[string]string `json:"names"`
 	}
@@ -54,7 +55,7 @@ func rename(_ context.Context, parent *dataset.Dataset, arguments json.RawMessag
 		}
 		fields, sources, seen[field.Name] = append(fields, field), append(sources, from), true
 	}
-	return parent.Coalesce(fields, sources), nil
+	return f.Renamed(parent.Coalesce(fields, sources), step.Names), nil
 }
 
 // alternativesOf finds the column of that name or else, as WebDataset spells it, those of "jpg;png" that exist.

@@ -1,7 +1,9 @@
 package view
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"math"
 	"os"
@@ -10,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// source names an array of little-endian numbers. python/headrace/_arrays.py is the other side.
-type source struct {
+// Array names an array of little-endian numbers. python/headrace/_arrays.py is the other side.
+type Array struct {
 	// Type is u1, u2, u4, u8, f4 or f8.
 	Type string `json:"type"`
 	Hash string `json:"hash"`
@@ -20,21 +22,39 @@ type source struct {
 	Path string `json:"path"`
 }
 
-// numbers is an array whose memory, if it is a file's, lasts as long as it does.
-type numbers struct {
+// Numbers is an array whose memory, if it is a file's, lasts as long as it does.
+type Numbers struct {
 	data   []byte
 	width  int64
 	mapped bool
 }
 
-func (s source) open(types ...string) (*numbers, error) {
+// ArrayOf describes numbers that are in memory.
+func ArrayOf(kind string, data []byte) Array {
+	hash := sha256.Sum256(data)
+	return Array{Type: kind, Hash: hex.EncodeToString(hash[:]), Data: data}
+}
+
+// NewNumbers has room for count numbers up to largest, in the narrowest type.
+func NewNumbers(count, largest int64) *Numbers {
+	width := int64(1)
+	for width < 8 && largest>>(8*width) > 0 {
+		width *= 2
+	}
+	return &Numbers{data: make([]byte, count*width), width: width}
+}
+
+// Array describes what NewNumbers made.
+func (n *Numbers) Array() Array { return ArrayOf(fmt.Sprint("u", n.width), n.data) }
+
+func (s Array) open(types ...string) (*Numbers, error) {
 	for _, name := range types {
 		if name != s.Type {
 			continue
 		}
 		width := int64(name[1] - '0')
 		if s.Path == "" {
-			return &numbers{data: s.Data, width: width}, nil
+			return &Numbers{data: s.Data, width: width}, nil
 		}
 		file, err := os.Open(s.Path)
 		if err != nil {
@@ -46,9 +66,10 @@ func (s source) open(types ...string) (*numbers, error) {
 	return nil, fmt.Errorf("a view's array is of type %q, not one of %v", s.Type, types)
 }
 
-func (s source) whole() (*numbers, error) { return s.open("u1", "u2", "u4", "u8") }
+// Whole opens an array of integers.
+func (s Array) Whole() (*Numbers, error) { return s.open("u1", "u2", "u4", "u8") }
 
-func mapFile(file *os.File, width int64, protection int) (*numbers, error) {
+func mapFile(file *os.File, width int64, protection int) (*Numbers, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
@@ -57,7 +78,7 @@ func mapFile(file *os.File, width int64, protection int) (*numbers, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot map %s (set TMPDIR to a local folder): %w", file.Name(), err)
 	}
-	n := &numbers{data: data, width: width, mapped: true}
+	n := &Numbers{data: data, width: width, mapped: true}
 	runtime.AddCleanup(n, func(data []byte) { _ = unix.Munmap(data) }, data) // it fails only for a range that is not mapped
 	return n, nil
 }
@@ -66,13 +87,13 @@ func mapFile(file *os.File, width int64, protection int) (*numbers, error) {
 const largestInHeap = 4 << 20
 
 // scratch has room for count numbers below limit. A long one is a file without a name, which the kernel can page out.
-func scratch(count, limit int64) (*numbers, error) {
+func scratch(count, limit int64) (*Numbers, error) {
 	width := int64(4)
 	if limit > math.MaxUint32 {
 		width = 8
 	}
 	if count*width <= largestInHeap {
-		return &numbers{data: make([]byte, count*width), width: width}, nil
+		return &Numbers{data: make([]byte, count*width), width: width}, nil
 	}
 	file, err := os.CreateTemp("", "headrace-")
 	if err == nil {
@@ -90,9 +111,11 @@ func scratch(count, limit int64) (*numbers, error) {
 	return mapFile(file, width, unix.PROT_READ|unix.PROT_WRITE)
 }
 
-func (n *numbers) Len() int64 { return int64(len(n.data)) / n.width }
+// Len counts the numbers.
+func (n *Numbers) Len() int64 { return int64(len(n.data)) / n.width }
 
-func (n *numbers) At(i int64) (value int64) {
+// At returns one of them.
+func (n *Numbers) At(i int64) (value int64) {
 	switch n.width {
 	case 1:
 		value = int64(n.data[i])
@@ -107,18 +130,23 @@ func (n *numbers) At(i int64) (value int64) {
 	return value
 }
 
-func (n *numbers) float(i int64) float64 {
+func (n *Numbers) float(i int64) float64 {
 	if n.width == 4 {
 		return float64(math.Float32frombits(uint32(n.At(i))))
 	}
 	return math.Float64frombits(uint64(n.At(i)))
 }
 
-// set is for scratch.
-func (n *numbers) set(i, value int64) {
-	if n.width == 4 {
+// Set is for scratch, and for what NewNumbers made.
+func (n *Numbers) Set(i, value int64) {
+	switch n.width {
+	case 1:
+		n.data[i] = byte(value)
+	case 2:
+		binary.LittleEndian.PutUint16(n.data[2*i:], uint16(value))
+	case 4:
 		binary.LittleEndian.PutUint32(n.data[4*i:], uint32(value))
-	} else {
+	default:
 		binary.LittleEndian.PutUint64(n.data[8*i:], uint64(value))
 	}
 }
@@ -127,7 +155,7 @@ func (n *numbers) set(i, value int64) {
 const stretch = 1 << 23
 
 // evict gives a file's pages back to the page cache, so that a scan does not leave them all in this process.
-func (n *numbers) evict() {
+func (n *Numbers) evict() {
 	if n.mapped {
 		_ = unix.Madvise(n.data, unix.MADV_DONTNEED) // advice may be refused
 	}
@@ -135,7 +163,7 @@ func (n *numbers) evict() {
 }
 
 // scan visits [0, count) in stretches, and evicts the arrays after each.
-func scan(count int64, visit func(from, to int64), arrays ...*numbers) {
+func scan(count int64, visit func(from, to int64), arrays ...*Numbers) {
 	for from := int64(0); from < count; from += stretch {
 		visit(from, min(count, from+stretch))
 		for _, array := range arrays {

@@ -12,12 +12,12 @@ const lineBytes = 64
 
 // bitmap lists its set bits, the lowest of each byte first.
 type bitmap struct {
-	bits *numbers
+	bits *Numbers
 	// before counts the set bits before each line, and all of them.
 	before []int64
 }
 
-func newBitmap(array *numbers) *bitmap {
+func newBitmap(array *Numbers) *bitmap {
 	b := &bitmap{bits: array, before: make([]int64, 1, len(array.data)/lineBytes+2)}
 	for start, count := 0, int64(0); start < len(array.data); start += lineBytes {
 		for at := start; at < min(start+lineBytes, len(array.data)); at += 8 {

@@ -16,13 +16,15 @@ const mostDrawn = 1 << 40
 
 var errWeights = errors.New("weights must be finite and not negative, and at least one must be positive")
 
-type balanceArguments struct {
-	Classes, Shares source
+// ByClass is an epoch in which class c has Shares[c], in adjacent groups of one class.
+type ByClass struct {
+	Classes, Shares Array
 	Samples, Group  int64
 }
 
-func balance(parent *dataset.Dataset, a balanceArguments) (*dataset.Dataset, error) {
-	classes, err := a.Classes.whole()
+// Balance returns the view of such epochs.
+func Balance(parent *dataset.Dataset, a ByClass) (*dataset.Dataset, error) {
+	classes, err := a.Classes.Whole()
 	if err != nil {
 		return nil, err
 	}
@@ -54,15 +56,17 @@ func balance(parent *dataset.Dataset, a balanceArguments) (*dataset.Dataset, err
 	return drawn(parent, fmt.Sprintf("balance %s %s %d %d", a.Classes.Hash, a.Shares.Hash, a.Samples, a.Group), draw, members)
 }
 
-type weightArguments struct {
-	Weights source
+// ByWeight is an epoch in which each sample comes as often as its weight says, rounded up or down.
+type ByWeight struct {
+	Weights Array
 	Samples int64
 }
 
 // checkpointEvery is how many members one running weight covers.
 const checkpointEvery = 32
 
-func weight(parent *dataset.Dataset, a weightArguments) (*dataset.Dataset, error) {
+// Weight returns the view of such epochs.
+func Weight(parent *dataset.Dataset, a ByWeight) (*dataset.Dataset, error) {
 	weights, err := a.Weights.open("f4", "f8")
 	if err != nil {
 		return nil, err
@@ -126,7 +130,7 @@ type unit struct{ first, second float64 }
 func (u unit) of(weight float64) int64 { return int64(weight * u.first * u.second) }
 
 // unitFor keeps the sum of the weights below 2^62.
-func unitFor(count int64, weight func(int64) float64, arrays ...*numbers) (unit, error) {
+func unitFor(count int64, weight func(int64) float64, arrays ...*Numbers) (unit, error) {
 	largest, valid := 0.0, true
 	scan(count, func(from, to int64) {
 		for i := from; i < to; i++ {
@@ -146,7 +150,7 @@ func unitFor(count int64, weight func(int64) float64, arrays ...*numbers) (unit,
 }
 
 // byClass sorts the parent's positions by class, and sets the draw's Starts.
-func byClass(parent *dataset.Dataset, draw *order.Draw, classes int64, classOf func(int64) int64, from *numbers) (*numbers, error) {
+func byClass(parent *dataset.Dataset, draw *order.Draw, classes int64, classOf func(int64) int64, from *Numbers) (*Numbers, error) {
 	draw.Starts = make([]int64, classes+1)
 	fits := true
 	scan(parent.Samples, func(first, end int64) {
@@ -171,7 +175,7 @@ func byClass(parent *dataset.Dataset, draw *order.Draw, classes int64, classOf f
 	scan(parent.Samples, func(first, end int64) {
 		for position := first; position < end; position++ {
 			class := classOf(position)
-			members.set(next[class], position)
+			members.Set(next[class], position)
 			next[class]++
 		}
 	}, from, members)
@@ -179,7 +183,7 @@ func byClass(parent *dataset.Dataset, draw *order.Draw, classes int64, classOf f
 }
 
 // drawn returns the view of a draw. Its lookups give the first epoch without shuffling.
-func drawn(parent *dataset.Dataset, change string, draw *order.Draw, members *numbers) (*dataset.Dataset, error) {
+func drawn(parent *dataset.Dataset, change string, draw *order.Draw, members *Numbers) (*dataset.Dataset, error) {
 	if draw.Group < 1 || draw.Samples < 1 || draw.Samples > mostDrawn || draw.Samples%draw.Group != 0 {
 		return nil, fmt.Errorf("an epoch of %d samples in groups of %d cannot be drawn", draw.Samples, draw.Group)
 	}

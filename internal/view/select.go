@@ -12,7 +12,7 @@ import (
 // step parses a view's arguments, for data that can have views.
 func step[A any](derive func(parent *dataset.Dataset, arguments A) (*dataset.Dataset, error)) dataset.Step {
 	return func(_ context.Context, parent *dataset.Dataset, text json.RawMessage) (*dataset.Dataset, error) {
-		if err := parent.NeedCounts("views"); err != nil {
+		if err := parent.NeedCounts("positions to select or draw"); err != nil {
 			return nil, err
 		}
 		var arguments A
@@ -27,8 +27,24 @@ func misfit(parent *dataset.Dataset, what string) error {
 	return fmt.Errorf("a view's %s do not fit the %d samples of %s: make the view again", what, parent.Samples, parent.Source.Label)
 }
 
-func selectIDs(parent *dataset.Dataset, arguments struct{ IDs source }) (*dataset.Dataset, error) {
-	positions, err := arguments.IDs.whole()
+// listed is positions, as an Array or written out.
+type listed struct {
+	IDs       Array
+	Positions []int64
+}
+
+func selectIDs(parent *dataset.Dataset, arguments listed) (*dataset.Dataset, error) {
+	if arguments.IDs.Type == "" {
+		given := NewNumbers(int64(len(arguments.Positions)), parent.Samples-1)
+		for i, position := range arguments.Positions {
+			if position < 0 || position >= parent.Samples {
+				return nil, fmt.Errorf("select was given %d, and %s has samples 0 to %d", position, parent.Source.Label, parent.Samples-1)
+			}
+			given.Set(int64(i), position)
+		}
+		arguments.IDs = given.Array()
+	}
+	positions, err := arguments.IDs.Whole()
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +61,11 @@ func selectIDs(parent *dataset.Dataset, arguments struct{ IDs source }) (*datase
 	return choose(parent, "select "+arguments.IDs.Hash, positions, rising), nil
 }
 
-func keep(parent *dataset.Dataset, arguments struct{ Mask source }) (*dataset.Dataset, error) {
+// Mask has a bit for each position, the lowest of each byte first.
+type Mask struct{ Mask Array }
+
+// Keep returns the view of the positions whose bits are set.
+func Keep(parent *dataset.Dataset, arguments Mask) (*dataset.Dataset, error) {
 	mask, err := arguments.Mask.open("u1")
 	if err != nil {
 		return nil, err
@@ -97,7 +117,7 @@ func sorted(ids dataset.List, limit int64) dataset.List {
 	if bits == nil {
 		return dataset.IDs(rest)
 	}
-	return newMerged(newBitmap(&numbers{data: bits, width: 1}), rest)
+	return newMerged(newBitmap(&Numbers{data: bits, width: 1}), rest)
 }
 
 // merged is the ids of a bitmap, with repeats of some.

@@ -29,7 +29,7 @@ func TestSortedListsEveryIDAsOftenAsItWasChosen(t *testing.T) {
 func TestLongScratchKeepsItsValuesWhenEvicted(t *testing.T) {
 	array, err := scratch(1<<20, 1<<40)
 	require.NoError(t, err)
-	array.set(1<<20-1, 1<<39)
+	array.Set(1<<20-1, 1<<39)
 	array.evict()
 	require.True(t, array.mapped)
 	require.EqualValues(t, 1<<39, array.At(1<<20-1))

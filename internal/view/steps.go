@@ -3,7 +3,7 @@ package view
 
 import "headrace/internal/dataset"
 
-// Steps are the views, by the kind that a recipe names.
+// Steps are the views that are made from arrays, by the kind that a recipe names.
 var Steps = map[string]dataset.Step{
-	"select": step(selectIDs), "keep": step(keep), "balance": step(balance), "weight": step(weight), "join": step(join),
+	"select": step(selectIDs), "keep": step(Keep), "by_class": step(Balance), "by_weight": step(Weight),
 }

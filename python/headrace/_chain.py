@@ -15,9 +15,6 @@ from ._mapping.steps import Transform
 from ._opened import Opened
 from ._segments import map_segment
 from ._stream import EngineStream, Stream
-from ._tables.finder import Finder
-from ._tables.frame import Joined
-from ._tables.stored import Stored, StoredParquet
 from ._turns import Turns
 
 C = TypeVar("C", bound="Chain")
@@ -31,31 +28,42 @@ class Chain:
     """A step never changes a chain: it makes a longer one."""
 
     transforms: tuple[Transform, ...] = ()
-    # What each join added, by its step's place in the recipe.
-    joins: tuple[tuple[int, Joined], ...] = ()
-    # How many splits made this view.
-    splits = 0
 
     def __init__(self, opened: Opened, allow_pickle: bool = False) -> None:
         self.opened = opened
         self.allow_pickle = allow_pickle
         # The engine makes this view from these steps: see internal/recipe.
         self.recipe: tuple[dict[str, Any], ...] = ()
-        self.info = opened.info
-        self.finders: dict[str, Finder] = {}
+        self._described = self._sides(), opened.info
         self.turns = Turns()
         self._readers: dict[Output, SegmentReader] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A view is made by copying, so this also keeps it from finding its parent's positions."""
-        return {**self.__dict__, "finders": {}, "_readers": {}, "turns": Turns()}
+        """A view is made by copying, so this also gives it readers of its own."""
+        return {**self.__dict__, "_readers": {}, "turns": Turns()}
 
     def derive(self: C, step: dict[str, Any]) -> C:
         """Returns a view with one more step, which the engine checks at once."""
         view = copy.copy(self)
         view.recipe = (*self.recipe, step)
-        view.info = view.call("describe")
+        view._describe()
         return view
+
+    @property
+    def info(self) -> dict[str, Any]:
+        if self._described[0] != self._sides():
+            self._describe()
+        return self._described[1]
+
+    def _describe(self) -> None:
+        self._described = self._sides(), self.call("describe")
+
+    def _sides(self) -> tuple[int, ...]:
+        return (self.opened.sides,)
+
+    def follow_state(self) -> None:
+        """After a state went on with earlier sides, all splits of its source do, so its test set stays unseen."""
+        self.opened.sides = self.opened.sides or self.call("resumed_sides")
 
     def with_transforms(self: C, *transforms: Transform) -> C:
         view = copy.copy(self)
@@ -99,14 +107,16 @@ class Chain:
     def view_length(self) -> int:
         """How many positions a view can choose from."""
         if not self.counted:
-            raise Error(f"{self.label} is read without an index, so it has no views: open it with index=True")
+            raise Error(
+                f"{self.label} is read without an index, so its samples have no positions: open it with index=True"
+            )
         return self.length()
 
     def request(self, call: str, **arguments: Any) -> Channel:
-        return self.opened.engine().request(call, recipe=self.recipe, **arguments)
+        return self.opened.engine().request(call, recipe=self.recipe, sides=self.opened.sides, **arguments)
 
     def call(self, call: str, **arguments: Any) -> Any:
-        return self.opened.engine().call(call, recipe=self.recipe, **arguments)
+        return self.opened.engine().call(call, recipe=self.recipe, sides=self.opened.sides, **arguments)
 
     def read(self, ids: list[int], output: Output = "numpy", epoch: int = 0) -> Any:
         """One batch of the samples at these positions, before any `map`."""
@@ -126,10 +136,6 @@ class Chain:
         """The engine's batches, before any `map`."""
         request = partial(self.request, "stream", **arguments)
         return EngineStream(request, output, self.allow_pickle, self.blob_sources())
-
-    def stored(self) -> Stored:
-        """The metadata of the opened dataset."""
-        return StoredParquet(self.call("metadata")["path"])
 
     def rows_to_iterate(self) -> int:
         return 1 if self.ranged else 16

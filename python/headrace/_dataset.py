@@ -7,8 +7,7 @@ import pyarrow as pa
 
 from . import _arrow_stream, _decoding, _lookups, _transforms, _views
 from ._chain import Chain
-from ._tables import views as _table_views
-from ._tables.splits import Folds
+from ._tables.metadata import metadata
 from ._tables.sql import Parameters
 
 
@@ -92,9 +91,9 @@ class Dataset:
         """A row for each sample of this view: `__id__`, its key, its small fields, and where its blobs lie.
 
         `columns` may hold paths to single values, such as `json.label`.
-        The first call reads the data's small fields once, and keeps them with the index.
+        Without `columns`, the first call reads all small fields, and keeps them with the index.
         """
-        return _table_views.metadata(self._chain, columns)
+        return metadata(self._chain, columns)
 
     def filter(self, sql: str, parameters: Parameters = None) -> "Dataset":
         """Keeps the samples whose metadata meets a condition, such as `label in (3, 5) and json.width >= 256`.
@@ -103,7 +102,7 @@ class Dataset:
             sql: One expression in DuckDB's SQL, as it would follow WHERE. Null counts as false.
             parameters: The values of `?` as a list, or of `$name` as a dict.
         """
-        return Dataset(_table_views.filter_by_sql(self._chain, sql, parameters))
+        return Dataset(_views.filter_by_sql(self._chain, sql, parameters))
 
     def join(
         self,
@@ -133,24 +132,18 @@ class Dataset:
                 By default, the form of its name that matches the most samples.
             format: As in `headrace.open`, like `storage_options` and `format_options`.
         """
-        return Dataset(
-            _table_views.join(
-                self._chain,
-                table,
-                on,
-                how,
-                columns=columns,
-                suffix=suffix,
-                duplicates=duplicates,
-                match=match,
-                format=format,
-                storage_options=storage_options,
-                format_options=format_options,
-            )
-        )
+        options = {"format": format, "storage_options": storage_options, "format_options": format_options}
+        step = {"how": how, "suffix": suffix, "duplicates": duplicates, "match": match}
+        return Dataset(_views.join(self._chain, table, on, columns, options, **step))
 
     def train_test_split(
-        self, test_size: float = 0.2, seed: int = 0, *, stratify: str | None = None, group: str | None = None
+        self,
+        test_size: float = 0.2,
+        seed: int = 0,
+        *,
+        stratify: str | None = None,
+        group: str | None = None,
+        version: int | None = None,
     ) -> "tuple[Dataset, Dataset]":
         """Returns (train, test), by a hash of each sample's key, so that it keeps its side when data is added.
 
@@ -159,15 +152,23 @@ class Dataset:
             seed: Another seed gives another split.
             stratify: A column whose every value is split in that share. Added data can then move a few samples.
             group: A column, such as a patient, whose samples stay on one side.
+            version: 1 gives the sides of the first release, to test a model that was trained on them.
         """
-        return _pair(_table_views.train_test_split(self._chain, test_size, seed, stratify=stratify, group=group))
+        step = {"test_size": _views.test_size(test_size), "stratify": stratify, "group": group, "version": version}
+        return _pair(_views.sides(self._chain, seed, **step))
 
     def folds(
-        self, k: int = 5, seed: int = 0, *, stratify: str | None = None, group: str | None = None
+        self,
+        k: int = 5,
+        seed: int = 0,
+        *,
+        stratify: str | None = None,
+        group: str | None = None,
+        version: int | None = None,
     ) -> "Sequence[tuple[Dataset, Dataset]]":
         """Returns k pairs of (train, validation), in which each sample is validated once. See `train_test_split`."""
-        sides = _table_views.folds(self._chain, k, seed, stratify=stratify, group=group)
-        return Folds(k, lambda fold: _pair(sides[fold]))
+        step = {"folds": k, "stratify": stratify, "group": group, "version": version}
+        return _views.Folds(k, lambda fold: _pair(_views.sides(self._chain, seed, fold=fold, **step)))
 
     def balance(
         self,
@@ -187,13 +188,11 @@ class Dataset:
             samples: The length of an epoch. By default, that of this view.
             group: Draws so many samples of a class in a row, for batches of P classes by K samples.
         """
-        return Dataset(
-            _table_views.balance(self._chain, column, temperature, shares=shares, samples=samples, group=group)
-        )
+        return Dataset(_views.balance(self._chain, column, temperature, shares, samples, group))
 
     def weight(self, column: str, *, samples: int | None = None) -> "Dataset":
         """Draws each sample in proportion to a column of numbers. `samples` is the length of an epoch."""
-        return Dataset(_table_views.weight(self._chain, column, samples=samples))
+        return Dataset(_views.drawn(self._chain, "weight", column, samples))
 
     def decode(self, columns: Mapping[str, Any] | None = None, /, **named: Any) -> "Dataset":
         """Returns a view whose columns are decoded in the engine, each by a `headrace.Image` or a `headrace.Blob`.

@@ -27,11 +27,17 @@ class Error(Exception):
 
     __module__ = "headrace"
     # The engine's word for the cause, where this package acts on it.
-    code: str | None = None
+    _code: str | None = None
 
 
 class ArgumentError(Error, ValueError):
     """An argument that cannot be right, whatever the data."""
+
+
+class ColumnError(Error, KeyError):
+    """A column that is not there."""
+
+    __str__ = Error.__str__
 
 
 class LanceFound(Error):
@@ -39,8 +45,8 @@ class LanceFound(Error):
 
 
 def _error(message: str, code: str | None) -> Error:
-    error = {"lance": LanceFound, "argument": ArgumentError}.get(code or "", Error)(message)
-    error.code = code
+    error = {"lance": LanceFound, "argument": ArgumentError, "column": ColumnError}.get(code or "", Error)(message)
+    error._code = code
     return error
 
 

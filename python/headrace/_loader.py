@@ -234,6 +234,7 @@ class Loader:
             checked = self._call("state", state=json.loads(json.dumps(state, default=plain_value, allow_nan=False)))
         except (TypeError, ValueError) as cause:
             raise ArgumentError("this is not a loader's state: pass what state_dict() returned") from cause
+        self._source.follow_state()
         if checked["order"] != self._order:
             logger.warning("headrace: going on with the state's order %s, not %s", checked["order"], self._order)
         self._close()

@@ -7,10 +7,8 @@ from typing import Any, SupportsIndex, cast
 import numpy as np
 
 from ._chain import Chain
-from ._engine import Error
+from ._engine import ArgumentError, ColumnError, Error
 from ._mapping.rows import ID, PAD, PART, SOURCE
-from ._tables.finder import Finder
-from ._tables.views import frame_of
 from ._transforms import once_through, take
 
 RAISE: Any = object()
@@ -50,22 +48,30 @@ def rows_at(chain: Chain, indices: Iterable[SupportsIndex]) -> list[dict[str, An
 
 
 def get(chain: Chain, key: Any, default: Any, *, column: str) -> Any:
-    finders = chain.finders
-    if column not in finders:
-        frame = frame_of(chain)
-        if column == "__key__" and column not in frame.schema.names:
-            raise Error(f"{frame.no_column(column)}. Pass the one that holds the keys as column=")
-        finders[column] = Finder(frame, column)
     several = isinstance(key, Iterable) and not isinstance(key, str | bytes) and getattr(key, "ndim", 1) > 0
     keys = [_plain(each) for each in (key if several else [key])]
-    positions = finders[column].find(keys)
-    if missing := [key for key, position in zip(keys, positions, strict=True) if position is None]:
+    positions = _find(chain, column, keys)
+    if missing := [key for key, position in zip(keys, positions, strict=True) if position < 0]:
         if default is not RAISE and not several:
             return default
         others = f", nor {len(missing) - 1:,} more of the {len(keys):,} keys" if len(missing) > 1 else ""
         raise MissingKeyError(f"{chain.label} has no sample whose {column} is {missing[0]!r}{others}")
-    columns = take(chain, [position for position in positions if position is not None], by_row=not several)
+    columns = take(chain, positions, by_row=not several)
     return columns if several else _row(columns, 0)
+
+
+def _find(chain: Chain, column: str, keys: list[Any]) -> list[int]:
+    chain.view_length()
+    for key in keys:
+        if not isinstance(key, int | str) or isinstance(key, bool):
+            raise ArgumentError(f"{chain.label}: a key is text or a whole number, so {key!r} is no key of {column}")
+    try:
+        texts, are_text = list(map(str, keys)), [isinstance(key, str) for key in keys]
+        return list(chain.call("find", column=column, keys=texts, are_text=are_text))
+    except ColumnError as error:
+        if column != "__key__":
+            raise
+        raise Error(f"{error}. Pass the one that holds the keys as column=") from None
 
 
 def each_sample(chain: Chain) -> Iterator[dict[str, Any]]:

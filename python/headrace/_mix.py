@@ -119,25 +119,38 @@ class _Sources(Opened):
 class Mix(Chain):
     def __init__(self, parts: tuple[Chain, ...], settings: dict[str, Any]) -> None:
         self._sources = _Sources(parts)
+        self._parts = parts
         super().__init__(self._sources, all(part.allow_pickle for part in parts))
         self._settings = settings
-        self._set_parts(parts)
+        self._describe()
         if any(part.transforms for part in parts):
             aliased = zip(parts, self.info["aliases"], strict=True)
             own = [(_only(part, aliases, self.schema), *part.transforms) for part, aliases in aliased]
             self.transforms = (ByPart(tuple(own)),)
 
-    def _set_parts(self, parts: tuple[Chain, ...]) -> None:
-        self._parts = parts
-        self.info = {
+    def _describe(self) -> None:
+        parts = self._parts
+        info = {
             **self.call("describe_mix"),
             "label": f"the mix of {', '.join(part.label for part in parts[:3])}{', ...' * (len(parts) > 3)}",
             "format": "mix",
             "kind": "indexed" if all(part.ranged for part in parts) else "coarse",
         }
+        self._described = self._sides(), info
+
+    def _sides(self) -> tuple[int, ...]:
+        return tuple(part.opened.sides for part in self._parts)
+
+    def follow_state(self) -> None:
+        for part in self._parts:
+            resumed = self.opened.engine().call("resumed_sides", source=self._sources.number(part))
+            part.opened.sides = part.opened.sides or resumed
 
     def _named(self) -> dict[str, Any]:
-        parts = [{"source": self._sources.number(part), "recipe": part.recipe} for part in self._parts]
+        parts = [
+            {"source": self._sources.number(part), "recipe": part.recipe, "sides": part.opened.sides}
+            for part in self._parts
+        ]
         mapped = [number for number, part in enumerate(self._parts) if part.transforms]
         # Python needs each sample's part to choose its map, to know if it may be skipped, and to read its blobs.
         show_part = bool(self.transforms) or any(step["kind"] == "pointers" for p in self._parts for step in p.recipe)
@@ -162,7 +175,8 @@ class Mix(Chain):
 
     def _for_each(self, change: Callable[[Chain], Chain]) -> "Mix":
         view = copy.copy(self)
-        view._set_parts(tuple(map(change, self._parts)))
+        view._parts = tuple(map(change, self._parts))
+        view._describe()
         return view
 
     def derive(self, step: dict[str, Any]) -> "Mix":

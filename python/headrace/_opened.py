@@ -13,6 +13,8 @@ class Opened:
         self.request = request
         self.info: dict[str, Any] = {}
         self._folder = folder or os.getcwd()  # relative paths keep their meaning in a later engine
+        # The version of the splits that name none, once a state has asked for an earlier one.
+        self.sides = 0
         self._running: Engine | None = None
         self._identity: str | None = None
         self.engine()

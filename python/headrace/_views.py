@@ -1,21 +1,27 @@
-"""Views that the engine plans from ids and weights. internal/view is the other side."""
+"""The steps that choose samples. The engine works each one out: see internal/frame and internal/view."""
 
-import operator
-from collections.abc import Iterable
-from typing import Any
+import copy
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeVar, overload
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from ._arguments import count, whole
 from ._arrays import encode, narrowest, parts, received
-from ._arrow_file import arrow_file
 from ._chain import Chain
 from ._engine import ArgumentError, Error
 from ._positions import id_column, whole_numbers
+from ._tables.arrow_file import arrow_file
+from ._tables.filtering import matching
+from ._tables.outside import as_table
+from ._tables.sql import Parameters
+from ._transforms import after_map
 
-# With no more distinct weights than this, samples of one weight are drawn as a class.
-_MOST_WEIGHT_CLASSES = 4096
+T = TypeVar("T")
+
 _MOST_SAMPLES = 1 << 40
 
 
@@ -33,131 +39,16 @@ def select(chain: Chain, ids: Any) -> Chain:
     return chain.derive({"kind": "select", "ids": encode(narrowest(length - 1), parts(positions))})
 
 
-def _per_position(chain: Chain, values: Any, name: str, kinds: str) -> NDArray[Any]:
-    array, length = np.asarray(values), chain.view_length()
-    if array.shape != (length,) or array.dtype.kind not in kinds:
-        raise ArgumentError(
-            f"{name} needs one value for each of the {length} samples, not {array.dtype} of shape {array.shape}"
-        )
-    if not length:
-        raise ArgumentError(f"{chain.label} holds no samples to make a view of")
-    return array
-
-
 def keep(chain: Chain, mask: NDArray[np.bool_]) -> Chain:
     """The samples at whose positions the mask is true."""
-    mask = _per_position(chain, mask, "a mask", "b")
-    if not mask.any():
-        raise ArgumentError(f"no sample of {chain.label} is kept, so the view would be empty")
     bits = (np.packbits(part, bitorder="little") for part in parts(mask))
     return chain.derive({"kind": "keep", "mask": encode("u1", bits)})
 
 
 def ids_of(chain: Chain) -> NDArray[np.int64] | None:
     """The opened dataset's id at each position, or None for all of them in order."""
-    chain.view_length()
-    layout = chain.call("layout")
-    if layout["reshaped"]:
-        raise Error("these samples are cut from those of the opened dataset, and have no metadata: filter it first")
-    if layout["drawn"]:
-        raise Error(
-            "each epoch draws these samples anew, so they have no metadata: "
-            "filter, split and join before balance and weight, and look keys up in the view from before"
-        )
-    return stored_ids(chain) if layout["selected"] else None
-
-
-def stored_ids(chain: Chain) -> NDArray[np.int64]:
-    return received(lambda path: chain.call("write_ids", path=path))
-
-
-def ids_at(chain: Chain, positions: list[int]) -> list[int]:
-    """The `__id__` of the samples that a lookup of these positions gives, in any view."""
-    return list(chain.call("ids_at", positions=positions))
-
-
-def balanced(
-    chain: Chain, classes: NDArray[Any], shares: NDArray[Any], samples: int | None = None, group: int = 1
-) -> Chain:
-    """Epochs of `samples` in which class c has `shares[c]`, in adjacent groups of one class.
-
-    Shares are relative. A class without samples, or with a share of zero, is left out.
-    """
-    classes, shares = _per_position(chain, classes, "classes", "iub"), np.asarray(shares, np.float64)
-    if shares.ndim != 1 or classes.min() < 0 or classes.max() >= len(shares):
-        raise ArgumentError(f"classes must be from 0 to {shares.size - 1}, one for each share")
-    _check_weights(shares, "the share of class")
-    group = _count("group", group)
-    if samples is None:
-        samples = -(-len(classes) // group) * group
-    elif _count("samples", samples) % group:
-        raise ArgumentError(f"samples={samples} is not a whole number of groups of {group}")
-    return _drawn(chain, parts(classes), shares, _count("samples", samples), group)
-
-
-def _drawn(chain: Chain, classes: Iterable[NDArray[Any]], shares: NDArray[Any], samples: int, group: int) -> Chain:
-    arrays = {"classes": encode(narrowest(len(shares) - 1), classes), "shares": encode("f8", [shares])}
-    return chain.derive({"kind": "balance", **arrays, "samples": samples, "group": group})
-
-
-def weighted(chain: Chain, weights: NDArray[Any], samples: int | None = None) -> Chain:
-    """Epochs of `samples` in which each sample comes as often as its weight says, rounded up or down."""
-    weights = _per_position(chain, weights, "weights", "fiub")
-    _check_weights(weights, "the weight of sample")
-    samples = len(weights) if samples is None else _count("samples", samples)
-    if (levels := _few_values(weights)) is None:
-        kind = "f4" if weights.dtype == np.float32 else "f8"
-        return chain.derive({"kind": "weight", "weights": encode(kind, parts(weights)), "samples": samples})
-    values, counts = levels
-    shares = np.ldexp(values.astype(np.float64), -np.frexp(float(values[-1]))[1]) * counts
-    return _drawn(chain, (np.searchsorted(values, part) for part in parts(weights)), shares, samples, 1)
-
-
-def joined(chain: Chain, table: pa.Table, rows: NDArray[Any]) -> Chain:
-    """Adds the table's columns to each sample, from its row in `rows`, or as nulls for -1."""
-    rows = _per_position(chain, rows, "rows", "iu")
-    if rows.min() < -1 or rows.max() >= len(table):
-        raise ArgumentError(f"rows must be from -1 to {len(table) - 1}")
-    layout, kind = chain.call("layout"), narrowest(len(table))
-    if layout["drawn"]:
-        raise Error("each epoch draws these samples anew: join before balance and weight")
-    # The engine counts rows from 1, and looks them up by id.
-    numbers: Iterable[NDArray[Any]] = (part.astype(np.int64) + 1 for part in parts(rows))
-    if layout["selected"]:
-        by_id = np.zeros(layout["stored"], kind)
-        for ids, part in zip(parts(stored_ids(chain)), numbers, strict=True):
-            by_id[ids] = part
-        numbers = parts(by_id)
-    return chain.derive({"kind": "join", "table": arrow_file(table), "rows": encode(kind, numbers)})
-
-
-def _count(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= operator.index(value) <= _MOST_SAMPLES:
-        raise ArgumentError(f"{name} must be a whole number from 1 to 2**40, not {value!r}")
-    return operator.index(value)
-
-
-def _check_weights(weights: NDArray[Any], name: str) -> None:
-    start = 0
-    for part in parts(weights):
-        if not (good := np.isfinite(part) & (part >= 0)).all():
-            bad = int(good.argmin())
-            raise ArgumentError(f"{name} {start + bad} is {part[bad]}: it must be finite and not negative")
-        start += len(part)
-    if not weights.any():
-        raise ArgumentError(f"{name} 0 is zero, and so are all others: at least one must be positive")
-
-
-def _few_values(weights: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    """The distinct weights, rising, and how many samples have each."""
-    values, counts = weights[:0], np.zeros(0)
-    for part in parts(weights):
-        seen, times = np.unique(part, return_counts=True)
-        values, places = np.unique(np.concatenate([values, seen]), return_inverse=True)
-        if len(values) > _MOST_WEIGHT_CLASSES:
-            return None
-        counts = np.bincount(places, np.concatenate([counts, times]))
-    return values, counts
+    chain.call("column_names")  # which refuses a view that has no ids of its own
+    return received(lambda path: chain.call("write_ids", path=path)) if chain.call("is_selection") else None
 
 
 def _positions_of(ids: NDArray[Any], known: NDArray[np.int64]) -> NDArray[Any]:
@@ -171,3 +62,108 @@ def _positions_of(ids: NDArray[Any], known: NDArray[np.int64]) -> NDArray[Any]:
             "query this view's metadata, or select from the opened dataset"
         )
     return positions
+
+
+def filter_by_sql(chain: Chain, sql: str, parameters: Parameters) -> Chain:
+    """DuckDB takes over where the engine does not know the SQL, or a parameter's type."""
+    if not isinstance(sql, str):
+        raise ArgumentError(
+            f'filter takes SQL, such as "label = 3", not a {type(sql).__name__}: '
+            "to choose in Python, look at ds.metadata() and pass positions to ds.select"
+        )
+    if not (parameters is None or isinstance(parameters, Mapping | list | tuple)):
+        raise ArgumentError(f"parameters is a list for ?, or a dict for $name, not {type(parameters).__name__}")
+    refusal = f"the filter {sql!r} has a parameter that is no finite number, text or list of those"
+    if _is_plain(list(parameters.values() if isinstance(parameters, Mapping) else parameters or ())):
+        try:
+            return chain.derive({"kind": "filter", "sql": sql, "parameters": copy.deepcopy(parameters)})
+        except Error as error:
+            if error._code != "unsupported":
+                raise
+            refusal = str(error)
+    if not chain.counted:
+        raise Error(f"{refusal}. All of DuckDB's SQL needs counted data: open it with index=True")
+    return keep(chain, matching(chain, sql, parameters, refusal))
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    if type(value) is int:
+        return abs(value) < 1 << 63
+    return value is None or type(value) in (str, bool) or (type(value) is float and math.isfinite(value))
+
+
+def join(
+    chain: Chain,
+    table: Any,
+    on: str | tuple[str, str],
+    columns: str | Iterable[str] | None,
+    options: Mapping[str, Any],
+    **step: Any,
+) -> Chain:
+    """The table is read here, so that every process that gets this view joins the same rows."""
+    if chain.transforms:
+        return after_map(chain, "join")
+    table = as_table(table, options)
+    if columns is not None:
+        columns = [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
+        needed = dict.fromkeys([on[-1] if isinstance(on, tuple | list) and on else on, *columns])
+        table = table.select(list(needed)) if needed.keys() <= set(table.column_names) else table
+    return chain.derive({"kind": "join", "table": arrow_file(table), "on": on, "columns": columns, **step})
+
+
+def sides(chain: Chain, seed: int, **step: Any) -> tuple[Chain, Chain]:
+    seed = (whole("seed", seed) + 2**63) % 2**64 - 2**63
+    train, test = (chain.derive({"kind": "split", "side": side, "seed": seed, **step}) for side in ("train", "test"))
+    return train, test
+
+
+def test_size(size: Any) -> int | float:
+    if not isinstance(size, Real) or not math.isfinite(size):
+        raise ArgumentError(f"test_size is a share between 0 and 1, or a count, not {size!r}")
+    return int(size) if isinstance(size, Integral) else float(size)
+
+
+class Folds(Sequence[T]):
+    """Makes a fold's views when it is asked for, as most runs use only one."""
+
+    def __init__(self, k: int, make: Callable[[int], T]) -> None:
+        self._folds, self._make = range(count("k", k, least=2)), make
+        make(0)  # so that a bad argument fails here
+
+    def __len__(self) -> int:
+        return len(self._folds)
+
+    @overload
+    def __getitem__(self, index: int) -> T: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[T]: ...
+
+    def __getitem__(self, index: int | slice) -> T | list[T]:
+        chosen = self._folds[index]
+        return [self._make(fold) for fold in chosen] if isinstance(chosen, range) else self._make(chosen)
+
+
+def balance(
+    chain: Chain,
+    column: str,
+    temperature: float | None,
+    shares: Mapping[Any, float] | None,
+    samples: int | None,
+    group: int,
+) -> Chain:
+    if shares is not None and not isinstance(shares, Mapping):
+        raise ArgumentError(f"shares is a dict from each class to its share, not a {type(shares).__name__}")
+    step = {
+        "temperature": None if temperature == math.inf else temperature,
+        "shares": None if shares is None else {str(value): share for value, share in shares.items()},
+        "group": count("group", group, most=_MOST_SAMPLES + 1),
+    }
+    return drawn(chain, "balance", column, samples, **step)
+
+
+def drawn(chain: Chain, kind: str, column: str, samples: int | None, **step: Any) -> Chain:
+    samples = None if samples is None else count("samples", samples, most=_MOST_SAMPLES + 1)
+    return chain.derive({"kind": kind, "column": column, "samples": samples, **step})

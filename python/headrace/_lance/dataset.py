@@ -7,9 +7,7 @@ from typing import Any, cast
 from .._chain import Chain
 from .._engine import ArgumentError, Engine, Error
 from .._opened import Opened
-from .._tables.stored import Stored
 from . import calls
-from .metadata import StoredLance
 from .serving import serve
 from .snapshot import Snapshot
 from .storage import locate, storage_options
@@ -51,8 +49,8 @@ class _Version(Opened):
             "samples": snapshot.samples,
             "bytes": snapshot.bytes,
         }
-        schema = base64.b64encode(snapshot.schema.serialize()).decode()
-        info = engine.call("open_served", source=source, external=external, schema=schema)
+        schema, small = (base64.b64encode(s.serialize()).decode() for s in (snapshot.schema, snapshot.small_columns))
+        info = engine.call("open_served", source=source, external=external, schema=schema, metadata=small)
         serve(engine, snapshot, source)
         return dict(info)
 
@@ -64,9 +62,6 @@ class LanceDataset(Chain):
     def __init__(self, request: dict[str, Any]) -> None:
         """Takes the request that `headrace.open` would send to the engine."""
         super().__init__(_Version(request))
-
-    def stored(self) -> Stored:
-        return StoredLance(cast(_Version, self.opened).snapshot())
 
     def call(self, call: str, **arguments: Any) -> Any:
         """Tells which version a refused state is for, where the engine knows only that it is for other data."""

@@ -65,14 +65,10 @@ class Snapshot:
     def narrowed(self, columns: list[str]) -> "Snapshot":
         """The same version, whose `take` reads only these columns."""
         narrow = copy.copy(self)
-        narrow.schema = pa.schema(map(self.schema.field, columns))
+        fields = {field.name: field for field in (*self.small_columns, *self.schema)}
+        narrow.schema = pa.schema(fields[name] for name in columns)
         narrow._blobs = [name for name in self._blobs if name in columns]
         return narrow
-
-    def scan(self, schema: pa.Schema, first: int, end: int) -> pa.Table:
-        """Reads rows [first, end) of columns that are no blobs."""
-        table = self._dataset.to_table(columns=schema.names, offset=first, limit=end - first, scan_in_order=True)
-        return pa.table([column.cast(kind) for column, kind in zip(table.columns, schema.types, strict=True)], schema)
 
     def stats(self) -> dict[str, int]:
         counts = self._dataset.io_stats_snapshot()

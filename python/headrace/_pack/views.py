@@ -195,7 +195,7 @@ def _describe(dataset: Dataset, options: dict[str, Any]) -> dict[str, Any]:
 
     def probe(size: int) -> pa.RecordBatch:
         view = dataset
-        if dataset._chain.ranged and not dataset._chain.call("layout")["drawn"]:
+        if dataset._chain.ranged and not dataset._chain.drawn:
             view = dataset.select(np.unique(np.linspace(0, len(dataset) - 1, size).astype(np.int64)))
         with contextlib.closing(_batches(view, size, options["seed"], options["format"] == "parquet")) as batches:  # type: ignore[type-var]
             return next(batches)

@@ -1,65 +1,71 @@
-"""Which samples meet an SQL condition."""
+"""Which samples meet an SQL condition that the engine cannot evaluate itself."""
 
 import contextlib
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from .._chain import Chain
 from .._columns import numbers
-from .._engine import ArgumentError, Error
-from .frame import Frame
+from .._engine import ArgumentError, ColumnError, Error
+from .metadata import batches
 from .sql import Database, Parameters, is_text, references
-from .stored import Path
+
+# One query takes about so many rows, or bytes.
+_ROWS, _BYTES = 1 << 19, 64 << 20
 
 
-def matching(frame: Frame, expression: str, parameters: Parameters) -> NDArray[np.bool_]:
-    with contextlib.closing(Database("filter")) as database:
+def matching(chain: Chain, expression: str, parameters: Parameters, refusal: str) -> NDArray[np.bool_]:
+    mask, known = np.zeros(chain.view_length(), bool), chain.call("column_names")
+    with contextlib.closing(Database(refusal)) as database:
         try:
-            names = references(database, expression, frame.schema.names)
-            paths = _paths(frame, names)
-            entered = {name[0].lower() for name in names if len(name) > 1}
-            database.as_json = {f.name for f in frame.schema if is_text(f) and f.name.lower() in entered}
-            kind = database.evaluate(expression, frame.empty(paths), parameters).type
+            paths = references(database, expression, known)
+            names = _columns(known, [path[0] for path in paths])
+            parts = _tables(batches(chain, names))
+            empty = next(parts).select(names)
+            entered = {path[0].lower() for path in paths if len(path) > 1}
+            database.as_json = {f.name for f in empty.schema if is_text(f) and f.name.lower() in entered}
+            kind = database.evaluate(expression, empty, parameters).type
             # In a WHERE clause, DuckDB itself refuses aggregates and unnest.
-            database.evaluate("true", frame.empty(paths), parameters, f"(\n{expression}\n) IS NULL")
+            database.evaluate("true", empty, parameters, f"(\n{expression}\n) IS NULL")
             if kind != pa.bool_():
                 raise ArgumentError(f"the filter {expression!r} gives {kind}, not true or false: compare it to a value")
-
-            def meets(table: pa.Table) -> NDArray[np.bool_]:
-                verdicts = database.evaluate(expression, table, parameters)
-                return numbers(verdicts.fill_null(False) if verdicts.null_count else verdicts)
-
-            return frame.gather(paths, meets, np.bool_)
+            for part in parts:
+                verdicts = database.evaluate(expression, part.remove_column(len(names)), parameters)
+                mask[part.column(len(names)).to_numpy()] = numbers(verdicts.fill_null(False))
         except database.failure as cause:
             message = str(cause).split("\n\nLINE")[0].strip()
             if unknown := re.search(r'Referenced (?:column|table) "(.*?)"(?: was)? not found', message):
-                raise frame.no_column(unknown[1]) from None
-            raise Error(f"{frame.label}: the filter {expression!r} failed: {message}") from None
+                raise ColumnError(
+                    f'the metadata of {chain.label} has no column "{unknown[1]}": its columns are {", ".join(known)}'
+                ) from None
+            raise Error(f"{chain.label}: the filter {expression!r} failed: {message}") from None
+    if not mask.any():
+        raise Error(f"the filter {expression!r} keeps no samples of the {len(mask)} in {chain.label}: it is empty")
+    return mask
 
 
-def _paths(frame: Frame, names: list[Path]) -> list[Path]:
+def _tables(small: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Leaves the first, which has no rows, on its own."""
+    yield pa.Table.from_batches([next(small)])
+    held, rows, size = [], 0, 0
+    for batch in small:
+        held.append(batch)
+        if (rows := rows + len(batch)) >= _ROWS or (size := size + batch.nbytes) >= _BYTES:
+            yield pa.Table.from_batches(held)
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def _columns(known: list[str], names: list[str]) -> list[str]:
     """SQL ignores case. A name that is no column may be a lambda's argument, so DuckDB is left to judge it."""
-    paths = []
-    for name in names:
-        path: Path = ()
-        fields = list(frame.schema)
-        for part in name:
-            alike = [f for f in fields if f.name == part] or [f for f in fields if f.name.lower() == part.lower()]
-            if len(alike) > 1 and not path:
-                raise _differ_in_case([field.name for field in alike])
-            if len(alike) != 1:
-                break
-            path = (*path, alike[0].name)
-            fields = list(alike[0].type) if pa.types.is_struct(alike[0].type) else []
-        if path:
-            paths.append(path)
-    columns = sorted({path[0] for path in paths})
+    columns = sorted(
+        {c for name in names for c in known if c == name or (name not in known and c.lower() == name.lower())}
+    )
     if len(set(map(str.lower, columns))) < len(columns):
-        raise _differ_in_case(columns)
-    return paths or [("__id__",)]
-
-
-def _differ_in_case(columns: list[str]) -> Error:
-    return Error(f"SQL cannot tell columns apart that differ only in case, among {columns}: rename one with ds.rename")
+        raise Error(f"DuckDB cannot tell columns apart that differ only in case, among {columns}: rename one")
+    return columns or ["__id__"]

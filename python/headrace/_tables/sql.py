@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from .._columns import ENCODING
 from .._engine import ArgumentError, Error
-from .stored import Path
 
+# A column, and then fields of the structs in it.
+Path = tuple[str, ...]
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 _SETTINGS: dict[str, Any] = {
@@ -21,7 +22,7 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "temp_directory": "",
     "memory_limit": "512MB",
-    "threads": 1,  # each of our threads runs a query of its own
+    "threads": 4,
 }
 _NOT_OF_ONE_SAMPLE = {
     "SUBQUERY": "a subquery",
@@ -43,11 +44,14 @@ def is_text(field: pa.Field) -> bool:
 
 
 class Database:
-    def __init__(self, purpose: str) -> None:
+    def __init__(self, refusal: str) -> None:
+        """Takes the reason why the engine could not do without it."""
         try:
             import duckdb
         except ImportError as cause:
-            raise Error(f"{purpose} needs DuckDB: in Headrace's source folder, run pip install '.[sql]'") from cause
+            raise Error(
+                f"{refusal}. All other SQL needs DuckDB: in Headrace's source folder, run pip install '.[sql]'"
+            ) from cause
         self.failure = duckdb.Error
         # Text columns that are to be read as JSON.
         self.as_json: set[str] = set()
@@ -59,7 +63,7 @@ class Database:
         return list(self._connection.execute(query, parameters).fetchall())
 
     def evaluate(self, expression: str, table: pa.Table, parameters: Parameters, where: str = "true") -> pa.Array:
-        """The value for each row. Several threads may call it at once."""
+        """The value for each row."""
         columns = ", ".join(self._selected(field) for field in table.schema)
         query = f"SELECT (\n{expression}\n) FROM (SELECT {columns} FROM __part__) AS __samples__ WHERE {where}"
         with contextlib.closing(self._connection.cursor()) as cursor:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ._arrays import describe
+from .._arrays import describe
 
 
 def _plain_type(kind: pa.DataType) -> pa.DataType:
