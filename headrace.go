@@ -5,11 +5,15 @@ package headrace
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/dataset"
+	"headrace/internal/decode"
+	"headrace/internal/description"
 	"headrace/internal/loader"
+	"headrace/internal/pipeline"
 )
 
 // Values of Options.Index, which may also be the path or URL of an index.
@@ -39,15 +43,36 @@ type Options struct {
 }
 
 // Dataset is opened data. It is safe for concurrent use, and holds nothing that needs closing.
-type Dataset struct{ inner *dataset.Dataset }
+type Dataset struct{ inner *description.Opened }
 
 // Open opens files, folders, prefixes, globs or braces.
 func Open(ctx context.Context, options Options, sources ...string) (*Dataset, error) {
+	return open(ctx, options, description.Description{Source: sources})
+}
+
+// OpenDescription opens a source with its views, or a mix of such, from the YAML or JSON that the command line takes:
+//
+//	source: s3://bucket/train/
+//	views:
+//	  - filter: json.width >= 256
+//	  - split: {test_size: 0.1, side: train}
+//	  - decode: {jpg: 224}
+//
+// Options hold for whatever it does not say.
+func OpenDescription(ctx context.Context, options Options, text []byte) (*Dataset, error) {
+	described, err := description.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx, options, described)
+}
+
+func open(ctx context.Context, options Options, described description.Description) (*Dataset, error) {
 	if options.Notify == nil {
 		options.Notify = func(message string) { slog.Warn("headrace: " + message) }
 	}
-	inner, err := dataset.Open(ctx, dataset.Options{
-		Sources: sources, Format: options.Format, Name: options.Name, Split: options.Split, Columns: options.Columns,
+	inner, err := described.Open(ctx, dataset.Options{
+		Format: options.Format, Name: options.Name, Split: options.Split, Columns: options.Columns,
 		Index: options.Index, SkipErrors: options.SkipErrors, FormatOptions: options.FormatOptions,
 		StorageOptions: options.StorageOptions, Notify: options.Notify,
 		Cache: dataset.CacheOptions{Dir: options.CacheDir, Size: options.CacheSize},
@@ -64,13 +89,22 @@ func (d *Dataset) Len() (samples int64, known bool) {
 }
 
 // Schema is that of a batch without ids or padding.
-func (d *Dataset) Schema() *arrow.Schema { return loader.NewColumns(d.inner, false, false).Output }
+func (d *Dataset) Schema() *arrow.Schema {
+	return d.inner.Output(loader.Options{BatchSize: 1, Accumulate: 1, WorldSize: 1})
+}
 
 // Take reads samples by position. Where they have names, those come as the column "__key__".
 func (d *Dataset) Take(ctx context.Context, ids ...int64) (arrow.RecordBatch, error) {
-	chunk, err := loader.Lookup(ctx, d.inner, ids)
+	single, err := d.inner.Single()
 	if err != nil {
 		return nil, err
 	}
-	return chunk.Record(d.inner.Schema), nil
+	chunk, err := pipeline.Lookup(ctx, single, ids, rand.Int64(), newRoom)
+	if err != nil {
+		return nil, err
+	}
+	return chunk.Record(decode.New(single.Schema, 1).Output), nil
 }
+
+// newRoom gives each batch memory of its own, as it belongs to the caller.
+func newRoom(decoded, _ int64) ([]byte, error) { return make([]byte, decoded), nil }

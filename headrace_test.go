@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -202,5 +203,31 @@ func TestLengthLookupsEpochsAndResume(t *testing.T) {
 	require.NoError(t, resumed.Restore(t.Context(), state))
 	resumed.SetEpoch(1)
 	require.Equal(t, second[192:], read(t, resumed, -1))
-	require.Equal(t, second, read(t, l, -1))
+	third := read(t, resumed, -1)
+	require.Equal(t, third[:64], read(t, l, 1), "a break moves on")
+	require.Equal(t, third, read(t, l, -1), "a look does not")
+}
+
+func TestADescriptionGivesViewsAndMixes(t *testing.T) {
+	source := serve(t, false).source
+	described := func(format string, arguments ...any) *headrace.Dataset {
+		d, err := headrace.OpenDescription(t.Context(), headrace.Options{Notify: func(string) {}}, fmt.Appendf(nil, format, arguments...))
+		require.NoError(t, err)
+		return d
+	}
+	options := headrace.LoaderOptions{BatchSize: 10}
+	d := described(`{source: %q, views: [filter: cls %% 100 = 7, select: [2, 0, 0]]}`, source)
+	require.Equal(t, []int64{207, 7, 7}, read(t, newLoader(t, d, options), -1))
+
+	mixed := described(`{mix: [{source: %[1]q, views: [filter: cls < 50]}, {source: %[1]q, views: [filter: cls > 800]}], weights: [4, 1], epoch: 100}`, source)
+	l := newLoader(t, mixed, options)
+	whole := read(t, newLoader(t, mixed, options), -1)
+	require.Len(t, slices.DeleteFunc(slices.Clone(whole), func(n int64) bool { return n > 800 }), 80)
+	require.Equal(t, whole[:30], read(t, l, 3))
+	state, err := l.State()
+	require.NoError(t, err)
+	require.NoError(t, l.Restore(t.Context(), state))
+	require.Equal(t, whole[30:], read(t, l, -1))
+	_, err = mixed.Take(t.Context(), 0)
+	require.ErrorContains(t, err, "only read in batches")
 }

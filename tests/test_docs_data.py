@@ -16,6 +16,7 @@ import pytest
 from doc_examples import data
 from doc_examples.data import SAMPLES
 from doc_examples.pages import ROOT
+from support import cat
 
 pytest_plugins = ["doc_examples.runner"]
 
@@ -129,6 +130,19 @@ def test_cat_resumes_on_other_ranks(manual):
     manual.upload("", data.shards, 16)
     ids = [json.loads(line)["__id__"] for line in manual.run("docs/command-line.md#command-line-and-go")]
     assert len(set(ids)) == len(ids) == 64 + 16
+
+
+def test_views_on_the_command_line(manual):
+    manual.upload("", data.shards, 16)
+    lines = manual.run("docs/command-line.md#views-and-descriptions", 0)
+    assert len(lines) == len(hr.open("s3://bucket/train-{0000..0015}.tar").train_test_split()[1])
+
+    labels = "".join(f"{i},{i // 4},{i % 2}\n" for i in range(SAMPLES))
+    manual.upload("scans", data.shards)
+    manual.upload("scans", data.files, {"train.csv": "image_id,patient,diagnosis\n" + labels})
+    manual.upload("more-scans", data.shards)
+    Path("scans.yaml").write_text(manual.source("docs/command-line.md#views-and-descriptions", 1))
+    assert sum(row["diagnosis"] is None for row in cat("@scans.yaml", "--limit", 8)) == 2
 
 
 def test_the_cache(manual):

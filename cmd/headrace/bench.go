@@ -40,7 +40,7 @@ func (r *benchResult) diagnose(shuffled bool) {
 func init() { commands = append(commands, benchCommand) }
 
 func benchCommand() *cobra.Command {
-	var flags passFlags
+	var flags readFlags
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "bench SOURCE...",

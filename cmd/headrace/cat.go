@@ -16,7 +16,7 @@ import (
 func init() { commands = append(commands, catCommand) }
 
 func catCommand() *cobra.Command {
-	var flags passFlags
+	var flags readFlags
 	style := table.JSONStyle{Array: npyfile.Decode}
 	command := &cobra.Command{
 		Use:   "cat SOURCE...",

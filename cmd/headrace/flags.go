@@ -107,14 +107,14 @@ func (f *sourceFlags) open(ctx context.Context, sources []string) (*dataset.Data
 
 // readFlags say which samples to read.
 type readFlags struct {
-	sourceFlags
+	viewFlags
 	loader           loader.Options
 	epoch, limit     int64
 	state, saveState string
 }
 
 func (f *readFlags) register(command *cobra.Command, batchSize int64) {
-	f.registerReading(command)
+	f.viewFlags.register(command)
 	flags, o := command.Flags(), &f.loader
 	flags.BoolVar(&o.Order.Shuffle, "shuffle", false, "shuffle the samples")
 	flags.Int64Var(&o.Order.Seed, "seed", 0, "the shuffle's seed")

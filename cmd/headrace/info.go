@@ -18,14 +18,18 @@ import (
 func init() { commands = append(commands, infoCommand) }
 
 func infoCommand() *cobra.Command {
-	var flags sourceFlags
+	var flags viewFlags
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "info SOURCE...",
 		Short: "Show a dataset's format, size and columns",
 		Args:  needSource,
 		RunE: func(command *cobra.Command, sources []string) error {
-			d, err := flags.open(command.Context(), sources)
+			opened, err := flags.openViews(command.Context(), sources)
+			if err != nil {
+				return err
+			}
+			d, err := opened.Single()
 			if err != nil {
 				return err
 			}
@@ -35,7 +39,7 @@ func infoCommand() *cobra.Command {
 			return printInfo(command.OutOrStdout(), d)
 		},
 	}
-	flags.registerReading(command)
+	flags.register(command)
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }

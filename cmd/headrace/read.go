@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/spf13/cobra"
-
 	"headrace/internal/fetch"
 	"headrace/internal/pipeline"
 	"headrace/internal/progress"
@@ -18,25 +16,11 @@ import (
 // consumer takes the first rows of a batch.
 type consumer func(run *pipeline.Run, batch pipeline.Batch, rows int) error
 
-// passFlags say what to read, and what to make of it.
-type passFlags struct {
-	readFlags
-	view decodeFlags
-}
-
-func (f *passFlags) register(command *cobra.Command, batchSize int64) {
-	f.readFlags.register(command, batchSize)
-	f.view.register(command)
-}
-
 // begin starts to read from the state's file, or the epoch. Batches is -1 where their number is unknown.
-func (f *passFlags) begin(ctx context.Context, sources []string) (run *pipeline.Run, state any, batches int64, err error) {
-	d, err := f.open(ctx, sources)
+func (f *readFlags) begin(ctx context.Context, sources []string) (run *pipeline.Run, state any, batches int64, err error) {
+	plan, err := f.openViews(ctx, sources)
 	if err == nil {
-		d, err = f.view.apply(ctx, d)
-	}
-	if err == nil {
-		err = f.loader.Check(d)
+		err = plan.Check(f.loader)
 	}
 	from := pipeline.From{Epoch: f.epoch}
 	if err == nil && f.state != "" {
@@ -47,7 +31,6 @@ func (f *passFlags) begin(ctx context.Context, sources []string) (run *pipeline.
 		return nil, nil, 0, err
 	}
 	fetch.ManageHeap()
-	plan := pipeline.Of(d)
 	if state, err = plan.State(ctx, f.loader, from); err != nil && f.state != "" {
 		return nil, nil, 0, fmt.Errorf("%s: %w", f.state, err)
 	}
@@ -59,7 +42,7 @@ func (f *passFlags) begin(ctx context.Context, sources []string) (run *pipeline.
 }
 
 // read runs one pass, up to --limit, and then saves the state.
-func (f *passFlags) read(ctx context.Context, sources []string, showProgress bool, consume consumer) (pipeline.Stats, error) {
+func (f *readFlags) read(ctx context.Context, sources []string, showProgress bool, consume consumer) (pipeline.Stats, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	run, state, batches, err := f.begin(ctx, sources)
@@ -106,7 +89,7 @@ func (f *passFlags) read(ctx context.Context, sources []string, showProgress boo
 	return stats, f.save(ctx, state)
 }
 
-func (f *passFlags) save(ctx context.Context, state any) error {
+func (f *readFlags) save(ctx context.Context, state any) error {
 	if f.saveState == "" {
 		return nil
 	}

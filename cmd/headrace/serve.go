@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/dataset"
+	"headrace/internal/description"
 	"headrace/internal/fetch"
 	"headrace/internal/flight"
 )
@@ -17,8 +17,7 @@ import (
 func init() { commands = append(commands, serveCommand) }
 
 func serveCommand() *cobra.Command {
-	var source sourceFlags
-	var view decodeFlags
+	var source viewFlags
 	var tokenFile string
 	settings, named := flight.Settings{Notify: notify}, pairsFlag{}
 	command := &cobra.Command{
@@ -44,12 +43,9 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			datasets := map[string]*dataset.Dataset{}
+			datasets := map[string]*description.Opened{}
 			for name, specs := range sources {
-				if datasets[name], err = source.open(command.Context(), specs); err == nil {
-					datasets[name], err = view.apply(command.Context(), datasets[name])
-				}
-				if err != nil {
+				if datasets[name], err = source.openViews(command.Context(), specs); err != nil {
 					return err
 				}
 			}
@@ -60,8 +56,7 @@ func serveCommand() *cobra.Command {
 			return server.Serve(command.Context(), datasets)
 		},
 	}
-	source.registerReading(command)
-	view.register(command)
+	source.register(command)
 	flags := command.Flags()
 	flags.Var(named, "dataset", "a further dataset, as name=SOURCE (repeatable)")
 	flags.StringVar(&settings.Listen, "listen", "127.0.0.1:8815", "the address; any but loopback needs a token")

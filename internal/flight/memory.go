@@ -2,12 +2,14 @@ package flight
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"headrace/internal/dataset"
 	"headrace/internal/fetch"
 	"headrace/internal/loader"
 	"headrace/internal/order"
+	"headrace/internal/pipeline"
 )
 
 // A client chooses the batch and the shuffle, so what those take beside the read-ahead is held to the cap here.
@@ -22,13 +24,15 @@ const (
 )
 
 // checkLanes refuses a shuffle that reads from more places at once than the memory can keep track of.
-func (r request) checkLanes(ctx context.Context) error {
-	d, o := r.dataset, r.options
+func (r request) checkLanes(ctx context.Context, d *dataset.Dataset) error {
+	o := r.options
 	if d.Kind != dataset.Indexed {
 		return nil // its window is data, which the budget counts
 	}
 	state := loader.State{Order: o.Order}
-	if len(r.from.State) > 0 {
+	if _, err := r.dataset.Single(); err != nil {
+		_ = json.Unmarshal(r.from.State, &state) // a mix's state has its order under the same name, and the mix checks it
+	} else if len(r.from.State) > 0 {
 		var err error
 		if state, err = loader.Restore(ctx, d, o.Options, r.from.State); err != nil {
 			return err
@@ -49,8 +53,7 @@ func (r request) checkLanes(ctx context.Context) error {
 }
 
 // unindexedBatch estimates a batch of sequential data, whose samples' size only a read tells. It is zero for other data.
-func (s *service) unindexedBatch(ctx context.Context, r request) int64 {
-	d, o := r.dataset, r.options
+func (s *service) unindexedBatch(ctx context.Context, d *dataset.Dataset, o pipeline.Options) int64 {
 	if d.Kind != dataset.Sequential {
 		return 0
 	}

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"headrace/internal/dataset"
+	"headrace/internal/description"
 )
 
 // Settings say where and to whom the server answers.
@@ -106,7 +106,7 @@ func (s Settings) admit(ctx context.Context) error {
 }
 
 // Serve offers these datasets, by name, until ctx ends.
-func (s *Server) Serve(ctx context.Context, datasets map[string]*dataset.Dataset) error {
+func (s *Server) Serve(ctx context.Context, datasets map[string]*description.Opened) error {
 	flight.RegisterFlightServiceServer(s.grpc, &service{datasets: datasets, memory: s.settings.Memory, streams: make(chan struct{}, s.settings.Streams)})
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	if err := s.grpc.Serve(s.listener); ctx.Err() == nil {

@@ -12,17 +12,15 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"headrace/internal/dataset"
-	"headrace/internal/decode"
+	"headrace/internal/description"
 	"headrace/internal/fetch"
-	"headrace/internal/loader"
 	"headrace/internal/pipeline"
 	"headrace/internal/table"
 )
 
 type service struct {
 	flight.BaseFlightServer
-	datasets map[string]*dataset.Dataset
+	datasets map[string]*description.Opened
 	memory   int64
 	streams  chan struct{}
 	// sampleBytes holds what was measured, by dataset.
@@ -53,10 +51,11 @@ func (s *service) GetFlightInfo(ctx context.Context, descriptor *flight.FlightDe
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	d, records := r.dataset, int64(-1)
-	if o := r.options; o.WorldSize == 1 && o.Steps == 0 && !o.Pad && !o.DropLast && r.from.State == nil {
+	_, isMix := d.Single() // whose last step is filled
+	if o := r.options; isMix == nil && o.WorldSize == 1 && o.Steps == 0 && !o.Pad && !o.DropLast && r.from.State == nil {
 		records = d.Samples
 	}
-	schema := decode.New(loader.NewColumns(d, r.options.WithIDs, r.options.Pad || d.SkipErrors).Output, 1).Output
+	schema := d.Output(r.options.Options)
 	return &flight.FlightInfo{
 		Schema: flight.SerializeSchema(schema, table.Allocator), FlightDescriptor: descriptor, TotalRecords: records, TotalBytes: -1,
 		Endpoint: []*flight.FlightEndpoint{{Ticket: &flight.Ticket{Ticket: text}}}, Ordered: true,
@@ -83,8 +82,11 @@ func (s *service) DoGet(ticket *flight.Ticket, stream flight.FlightService_DoGet
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	var sending handover
-	unindexed := s.unindexedBatch(ctx, r)
-	run, err := pipeline.Start(ctx, pipeline.Of(r.dataset), r.options, r.from, func(budget *fetch.Budget, batchBytes int64) error {
+	var unindexed int64
+	for _, part := range r.dataset.Parts {
+		unindexed = max(unindexed, s.unindexedBatch(ctx, part, r.options))
+	}
+	run, err := pipeline.Start(ctx, r.dataset, r.options, r.from, func(budget *fetch.Budget, batchBytes int64) error {
 		sending.budget = budget
 		return sending.fit(max(batchBytes, unindexed))
 	})

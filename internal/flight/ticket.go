@@ -2,13 +2,14 @@ package flight
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
-	"headrace/internal/dataset"
+	"headrace/internal/description"
 	"headrace/internal/loader"
 	"headrace/internal/order"
 	"headrace/internal/pipeline"
@@ -33,7 +34,7 @@ type ticket struct {
 const defaultBatchSize = 256
 
 type request struct {
-	dataset *dataset.Dataset
+	dataset *description.Opened
 	options pipeline.Options
 	from    pipeline.From
 }
@@ -64,8 +65,11 @@ func (s *service) parse(ctx context.Context, text []byte) (r request, err error)
 	if t.BatchSize > s.memory/leastSlotBytes {
 		return r, fmt.Errorf("a batch of %d does not fit the server's memory for one stream: use a smaller batch_size", t.BatchSize)
 	}
-	if err := r.options.Check(r.dataset); err != nil {
+	if err := r.dataset.Check(r.options.Options); err != nil {
 		return r, err
 	}
-	return r, r.checkLanes(ctx)
+	for _, part := range r.dataset.Parts {
+		err = cmp.Or(err, r.checkLanes(ctx, part))
+	}
+	return r, err
 }

@@ -114,6 +114,9 @@ func widen(a, b arrow.Field) (arrow.Field, error) {
 	return table.Widen(a, b)
 }
 
+// BatchSchema is what a front end announces before the first batch.
+func (m *Mix) BatchSchema(ids, pad bool) *arrow.Schema { return m.batchSchema(ids, pad) }
+
 // batchSchema is that of the mix's batches, in the order of loader.Columns.
 func (m *Mix) batchSchema(ids, pad bool) *arrow.Schema {
 	marks := []arrow.Field{}

@@ -49,9 +49,9 @@ class Manual:
             results += {"python": self._python, "sh": self._shell}[block.language](block)
         return results
 
-    def source(self, section):
+    def source(self, section, number=None):
         """The block of a section, for another interpreter or compiler."""
-        (block,) = self._find(section)
+        (block,) = self._find(section, number)
         return self._code(block)
 
     @contextlib.contextmanager
