@@ -3,9 +3,11 @@ package mds
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"headrace/internal/format"
@@ -15,7 +17,7 @@ import (
 )
 
 // Format reads a folder with an index.json and .mds shards.
-var Format = format.Format{Name: "mds", Detect: detect, Open: open}
+var Format = format.Format{Name: "mds", Detect: detect, Open: open, Settings: []string{hashSetting}}
 
 type description struct {
 	Format      string   `json:"format"`
@@ -30,8 +32,9 @@ type description struct {
 }
 
 type file struct {
-	Basename string `json:"basename"`
-	Bytes    int64  `json:"bytes"`
+	Basename string            `json:"basename"`
+	Bytes    int64             `json:"bytes"`
+	Hashes   map[string]string `json:"hashes"`
 }
 
 func isShard(name string) bool {
@@ -51,17 +54,24 @@ func detect(ctx context.Context, listing *source.Listing) (bool, error) {
 }
 
 func open(ctx context.Context, listing *source.Listing, options format.Options) (format.Reader, error) {
-	known := schemas{}
+	known, sums := schemas{}, sums{}
+	check, err := strconv.ParseBool(cmp.Or(options.Settings[hashSetting], "true"))
+	if err != nil {
+		return nil, fmt.Errorf("the format option %s must be true or false", hashSetting)
+	}
 	reader, err := offsettable.Open(ctx, listing, options, isShard, func(indexes *offsettable.Indexes, index *store.Object) ([]*offsettable.Entry, error) {
-		return entriesOf(ctx, indexes, index, known)
+		return entriesOf(ctx, indexes, index, known, sums)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return reader, nil
+	if !check || len(sums) == 0 {
+		return reader, nil
+	}
+	return newChecked(reader, sums), nil
 }
 
-func entriesOf(ctx context.Context, indexes *offsettable.Indexes, index *store.Object, known schemas) ([]*offsettable.Entry, error) {
+func entriesOf(ctx context.Context, indexes *offsettable.Indexes, index *store.Object, known schemas, sums sums) ([]*offsettable.Entry, error) {
 	shards, err := readIndex(ctx, index)
 	if err != nil {
 		return nil, err
@@ -85,14 +95,16 @@ func entriesOf(ctx context.Context, indexes *offsettable.Indexes, index *store.O
 		if entry.Columns, err = known.columns(shard); err != nil {
 			return nil, fmt.Errorf("%s, for %s: %w", index.URL(), shard.Raw.Basename, err)
 		}
+		stored := shard.Raw
 		if object.Name != offsettable.Beside(index, shard.Raw.Basename) {
-			if object.Size != shard.Zip.Bytes {
+			if stored = *shard.Zip; object.Size != shard.Zip.Bytes {
 				return nil, fmt.Errorf("%s: %w", object.URL(), offsettable.Mismatch("bytes", object.Size, shard.Zip.Bytes))
 			}
 			if entry.Codec, err = offsettable.CodecNamed(shard.Compression, entry.Size); err != nil {
 				return nil, fmt.Errorf("%s: %w", object.URL(), err)
 			}
 		}
+		sums.add(object, stored.Hashes)
 		entries = append(entries, entry)
 	}
 	return entries, nil

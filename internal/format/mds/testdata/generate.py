@@ -18,6 +18,7 @@ from PIL import Image
 from streaming import JSONWriter, MDSWriter
 from streaming.base.compression import decompress
 from streaming.base.format import reader_from_json
+from streaming.base.hashing import get_hashes
 from streaming.base.util import merge_index
 
 HERE = Path(__file__).parent
@@ -109,8 +110,14 @@ def expect(name: str) -> None:
                 print(json.dumps({key: printed(encodings[key], value) for key, value in reader[i].items()}), file=out)
 
 
+def hashed() -> None:
+    rows = [{"id": i, "text": f"row {i}"} for i in range(21)]
+    for name, codec in (("raw", None), ("br", "br")):  # Brotli has no checksum of its own
+        write(f"hashed/{name}", {"id": "int", "text": "str"}, rows, compression=codec, hashes=sorted(get_hashes()))
+
+
 def main() -> None:
-    for name in ("encodings", "merged", "json"):
+    for name in ("encodings", "merged", "json", "hashed"):
         shutil.rmtree(HERE / name, ignore_errors=True)
     samples = [every_encoding(i) for i in range(len(MODES))]
     write("encodings", {name: name for name in samples[0]}, samples, size_limit=12000)
@@ -124,6 +131,8 @@ def main() -> None:
     parts = sorted(str(path) for path in (HERE / "merged").glob("*/index.json"))
     merge_index(parts, str(HERE / "merged"), keep_local=True)
     expect("merged")
+
+    hashed()
 
     with JSONWriter(out=str(HERE / "json"), columns={"id": "int"}) as writer:
         writer.write({"id": 1})
