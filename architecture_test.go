@@ -29,6 +29,8 @@ var allowed = map[[2]string]string{
 	{"format/huggingface", "format/folder"}: "an imagefolder is loose files",
 	{"format/litdata", "format/arrowipc"}:   "a chunk may hold an Arrow file",
 	{"format/parquet", "format/arrowipc"}:   "a footer holds an Arrow schema",
+	{"store/cache", "store/local"}:          "the cache is files",
+	{"store/mapped", "store/local"}:         "only local files are mapped",
 	{"format/formattest", "store/local"}:    "the suite reads files",
 }
 

@@ -37,7 +37,7 @@ def test_a_scan_goes_on_per_shard_and_keeps_no_data(tmp_path):
     assert cached() == records and [file.stat().st_mtime_ns for file in records[2:]] == untouched
 
 
-def test_a_published_index_replaces_scanning_and_listing(tmp_path, s3, monkeypatch):
+def test_a_published_index_replaces_scanning(tmp_path, s3, monkeypatch):
     url = s3.upload(write_shards(tmp_path / "data", [50] * 4, size=100_000))
     assert f"200 samples in 4 shards into {url}/_headrace" in cli("index", url, "--publish").stdout
     for source in (url, url + "/", url + "/*.tar", url + "/shard-{000..003}.tar"):
@@ -47,7 +47,6 @@ def test_a_published_index_replaces_scanning_and_listing(tmp_path, s3, monkeypat
     assert cached() == []
 
     s3.put("data/shard-004.tar", (write_shards(tmp_path / "more", [1]) / "shard-000.tar").read_bytes())
-    assert len(hr.open(url)) == 200
     cli("index", url, "--publish")
     assert len(hr.open(url)) == 201
 

@@ -94,7 +94,7 @@ func TestManyNamesNeedNoListingAndAreWhatOneFinds(t *testing.T) {
 
 	manifest, err := index.ReadManifest(t.Context(), listing.Home.Folder.Sub(index.PublishedFolder))
 	require.NoError(t, err)
-	require.NotNil(t, manifest.Listing(d.Source, *listing.Home))
+	require.NotNil(t, manifest.Listing(t.Context(), d.Source, *listing.Home))
 
 	options.Sources = []string{folder + "/{000000..001200}.tar"}
 	_, err = dataset.Open(t.Context(), options)

@@ -7,6 +7,8 @@ import (
 
 	"headrace/internal/index"
 	"headrace/internal/source"
+	"headrace/internal/store"
+	"headrace/internal/store/local"
 )
 
 // Index scans the source as it is now, whatever was published before, and says where the index went:
@@ -49,6 +51,7 @@ func IndexWith(ctx context.Context, options Options, publish bool, output string
 	}
 	reader, err := d.openReader(ctx, listing, options)
 	if err == nil {
+		d.withhold(folder)
 		err = d.scan(ctx, reader, build)
 	}
 	if err == nil {
@@ -62,4 +65,14 @@ func IndexWith(ctx context.Context, options Options, publish bool, output string
 		err = d.index.Publish(ctx, folder, d.Source, listing)
 	}
 	return d, folder.URL(""), err
+}
+
+// withhold keeps a local index, with its tables, from those who cannot read the data.
+func (d *Dataset) withhold(folder source.Folder) {
+	disk, ok := store.As[*local.Store](folder.Store)
+	for i := 0; ok && d.Source.Local && i < len(d.Shards); i++ {
+		for _, object := range d.Shards[i].Objects() {
+			disk.Withheld |= local.WithheldBy(object.Key)
+		}
+	}
 }

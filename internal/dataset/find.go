@@ -35,8 +35,9 @@ func (d *Dataset) find(ctx context.Context, options Options) (*source.Listing, *
 	}
 	for i, home := range homes {
 		if manifests[i] != nil {
-			if listing := manifests[i].Listing(from, home); listing != nil {
-				return listing, manifests[i], nil
+			if listing := manifests[i].Listing(ctx, from, home); listing != nil {
+				options.Notify = func(message string) { d.Notify(message) }
+				return listing, manifests[i], checkCurrent(ctx, from, listing, options)
 			}
 		}
 	}
@@ -52,7 +53,7 @@ func (d *Dataset) find(ctx context.Context, options Options) (*source.Listing, *
 		}
 	}
 	if manifest != nil {
-		manifest.Pin(from, listing)
+		manifest.Pin(ctx, from, listing)
 	}
 	return listing, manifest, nil
 }

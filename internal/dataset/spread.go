@@ -51,6 +51,7 @@ func PlanSpread(ctx context.Context, options Options, output string) (*Spread, e
 	if err != nil {
 		return nil, err
 	}
+	d.withhold(s.Folder)
 	s.index, s.Shards = d.index, len(d.index.Missing())
 	return s, nil
 }

@@ -37,6 +37,9 @@ func (x *Index) ContentKey() string {
 
 // CacheKeys names each shard as it is now and where it lies, for what this machine derives from it.
 func (x *Index) CacheKeys(ctx context.Context, from *source.Source) ([]string, error) {
+	if err := x.outdated(); err != nil {
+		return nil, err
+	}
 	shards := x.reader.Shards()
 	keys := make([]string, len(shards))
 	group, ctx := errgroup.WithContext(ctx)
@@ -49,7 +52,9 @@ func (x *Index) CacheKeys(ctx context.Context, from *source.Source) ([]string, e
 			case weaklyVersioned(shard):
 				fingerprint, err = object.Fingerprint(ctx)
 			case object != nil && from.Local: // a manifest's version says nothing of a local file
-				now, err = object.Store.Stat(ctx, object.Key)
+				if now, err = object.Store.Stat(ctx, object.Key); wholeVersions(shard) == nil {
+					now.Version = store.Portable(now.Version)
+				}
 			}
 			keys[i] = digest(from.Endpoint, RecordName(x.variant, shard), shard.Layout.Count, fingerprint, now.Version)
 			return err

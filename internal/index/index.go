@@ -2,14 +2,14 @@ package index
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"headrace/internal/format"
 	"headrace/internal/source"
+	"headrace/internal/store/local"
+	"headrace/internal/store/retry"
 )
 
 // Index gives a reader's shards their layouts, and then locates their samples.
@@ -49,13 +49,7 @@ func (x *Index) adopt(shard *format.Shard, r *record, head *summary) (err error)
 }
 
 // CacheFolder is where indexes go unless the user says otherwise.
-func CacheFolder(ctx context.Context) (source.Folder, error) {
-	root := os.Getenv("XDG_CACHE_HOME")
-	if root == "" {
-		var err error
-		if root, err = os.UserCacheDir(); err != nil {
-			root = os.TempDir()
-		}
-	}
-	return source.OpenFolder(ctx, filepath.Join(root, "headrace", "index"), nil)
+func CacheFolder(context.Context) (source.Folder, error) {
+	path, err := local.CacheFolder("index")
+	return source.Folder{Store: retry.WrapLocal(&local.Store{Withheld: local.Private}), Prefix: path + "/"}, err
 }

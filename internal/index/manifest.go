@@ -19,7 +19,9 @@ const manifestName = "manifest"
 // Its tags serve the writer, and parse.go has the reader.
 type Manifest struct {
 	// Origin is a hash of the folder's URL, which tells the indexed data from a copy.
-	Origin     string               `json:"origin"`
+	Origin string `json:"origin"`
+	// Place does that for a local folder.
+	Place      string               `json:"place,omitempty"`
 	Objects    []objectEntry        `json:"objects"`
 	Selections map[string]selection `json:"selections"`
 	// Shards are keyed by shardKey.
@@ -97,7 +99,7 @@ func (m *Manifest) consistent() bool {
 
 // Listing returns the recorded listing of a source, or nil if the store must be asked: it was indexed under another
 // spelling, and is a pattern or few names.
-func (m *Manifest) Listing(from *source.Source, home source.Home) *source.Listing {
+func (m *Manifest) Listing(ctx context.Context, from *source.Source, home source.Home) *source.Listing {
 	selection, ok := m.Selections[home.Selection]
 	if !ok {
 		if selection.Objects = m.find(from.ManyNames(home)); selection.Objects == nil {
@@ -105,12 +107,12 @@ func (m *Manifest) Listing(from *source.Source, home source.Home) *source.Listin
 		}
 	}
 	objects := make([]*store.Object, len(selection.Objects))
-	copied := m.mayBeCopy(from, home)
+	kinship := m.kinship(ctx, from, &home)
 	for i, n := range selection.Objects {
 		entry := m.Objects[n]
 		key := home.Folder.Key(entry.Name)
 		objects[i] = &store.Object{Store: home.Folder.Store, Key: key, Name: key[len(home.Folder.Prefix):]}
-		entry.pin(objects[i], copied)
+		entry.pin(objects[i], kinship)
 	}
 	return from.Restore(home, objects, selection.Folder)
 }
@@ -137,27 +139,20 @@ func (m *Manifest) find(names []string) (found []int) {
 }
 
 // Pin holds the objects of a fresh listing to what was indexed.
-func (m *Manifest) Pin(from *source.Source, listing *source.Listing) {
-	copied := listing.Home == nil || m.mayBeCopy(from, *listing.Home)
+func (m *Manifest) Pin(ctx context.Context, from *source.Source, listing *source.Listing) {
+	kinship := m.kinship(ctx, from, listing.Home)
 	for _, entry := range m.Objects {
-		if object := listing.Find(entry.Name); object != nil && (object.Size != entry.Size || entry.Fingerprint != 0) {
-			entry.pin(object, copied)
+		if object := listing.Find(entry.Name); object != nil && (kinship != store.Copy || object.Size != entry.Size || entry.Fingerprint != 0) {
+			now := store.Info{Size: object.Size, Version: object.Version}
+			entry.pin(object, kinship)
+			noteVersion(from, object, now)
 		}
 	}
 }
 
-// mayBeCopy is true for any local data, as a copy to the same path of another machine has other times.
-func (m *Manifest) mayBeCopy(from *source.Source, home source.Home) bool {
-	return from.Local || m.Origin != originOf(from, home)
-}
-
-func originOf(from *source.Source, home source.Home) string {
-	return digest(from.Endpoint, home.Folder.URL(""))
-}
-
-func (e objectEntry) pin(object *store.Object, copied bool) {
+func (e objectEntry) pin(object *store.Object, kinship store.Kinship) {
 	object.Size, object.Version = e.Size, e.Version
-	object.Recorded = &store.Recorded{Fingerprint: e.Fingerprint, Copied: copied}
+	object.Recorded = &store.Recorded{Fingerprint: e.Fingerprint, Kinship: kinship}
 }
 
 // Use gives their layouts to the shards that the manifest has.

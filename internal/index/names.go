@@ -8,6 +8,7 @@ import (
 
 	"headrace/internal/format"
 	"headrace/internal/source"
+	"headrace/internal/store"
 )
 
 // Variant is all that a scan's result depends on, beside the shard itself.
@@ -32,7 +33,7 @@ func shardKey(variant string, shard *format.Shard) string {
 func RecordName(variant string, shard *format.Shard) string {
 	text := appendPart(appendNumber(make([]byte, 0, 256), Version), variant)
 	for _, object := range shard.Objects() {
-		text = appendPart(appendNumber(appendPart(text, object.URL()), object.Size), object.Version)
+		text = appendPart(appendNumber(appendPart(text, object.URL()), object.Size), store.Portable(object.Version))
 	}
 	return "shards/" + hashOf(text)
 }

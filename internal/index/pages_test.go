@@ -18,7 +18,7 @@ func TestRowsOnSeveralPagesCostOneRequest(t *testing.T) {
 	for i := range offsets {
 		offsets[i] = int64(i) * 100
 	}
-	r, err := newRecord(&format.Layout{Count: 5 * pageSamples, Schema: arrow.NewSchema(nil, nil), Offsets: offsets}, 0)
+	r, err := newRecord(&format.Layout{Count: 5 * pageSamples, Schema: arrow.NewSchema(nil, nil), Offsets: offsets}, 0, nil)
 	require.NoError(t, err)
 	memory := formattest.NewMemory(nil)
 	require.NoError(t, r.save(t.Context(), &source.Folder{Store: memory}, "record"))
@@ -43,7 +43,7 @@ func TestOffsetsComeBackAtEveryWidthHoweverPagesAreRead(t *testing.T) {
 			offsets = append(offsets, offsets[i]+random.Int64N(largest))
 		}
 		for _, place := range []string{"memory", "small index", "large index"} {
-			r, err := newRecord(&format.Layout{Count: count, Schema: arrow.NewSchema(nil, nil), Offsets: offsets}, 0)
+			r, err := newRecord(&format.Layout{Count: count, Schema: arrow.NewSchema(nil, nil), Offsets: offsets}, 0, nil)
 			require.NoError(t, err)
 			require.Equal(t, width, r.Width)
 			if place != "memory" {

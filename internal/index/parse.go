@@ -34,6 +34,8 @@ func (r *jsonReader) manifest() *Manifest {
 		switch string(key) {
 		case "origin":
 			m.Origin = string(r.text())
+		case "place":
+			m.Place = string(r.text())
 		case "objects":
 			r.array(func() { m.Objects = append(m.Objects, r.objectEntry()) })
 		case "selections":

@@ -11,6 +11,7 @@ import (
 
 	"headrace/internal/format"
 	"headrace/internal/source"
+	"headrace/internal/store/local"
 	"headrace/internal/table"
 )
 
@@ -34,7 +35,7 @@ func (x *Index) Publish(ctx context.Context, folder source.Folder, from *source.
 		return err
 	}
 	if earlier.Origin == w.Origin {
-		w.keep(earlier)
+		w.keep(earlier, listing)
 	}
 	frame, err := encodeFrame(manifestMagic, &w.Manifest)
 	if err != nil {
@@ -58,6 +59,7 @@ func (w *manifestWriter) addListing(ctx context.Context, from *source.Source, li
 	}
 	if listing.Home != nil {
 		w.Origin, w.Selections[listing.Home.Selection] = originOf(from, *listing.Home), listed
+		w.Place = placeOf(from, *listing.Home)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(128)
@@ -101,11 +103,12 @@ func (w *manifestWriter) addShards(x *Index) error {
 	return nil
 }
 
-func (w *manifestWriter) keep(earlier *Manifest) {
+func (w *manifestWriter) keep(earlier *Manifest, listing *source.Listing) {
 	changed := map[string]bool{}
 	for _, old := range earlier.Objects {
 		if n, ok := w.objects[old.Name]; ok {
-			changed[old.Name] = w.Objects[n].Size != old.Size || w.Objects[n].Version != old.Version
+			now := w.Objects[n]
+			changed[old.Name] = now.Size != old.Size || !local.SameContent(listing.Find(old.Name).Key, old.Version, now.Version)
 		}
 	}
 	for text, old := range earlier.Selections {

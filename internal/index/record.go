@@ -24,6 +24,8 @@ type summary struct {
 	// Width is the bytes of each size in the pages that end the record. Zero means no pages.
 	Width       int64  `json:"width,omitempty"`
 	Fingerprint uint64 `json:"fingerprint,omitempty"`
+	// Versions are the objects' whole versions, where they say more than the record's name does.
+	Versions []string `json:"versions,omitempty"`
 }
 
 func (s *summary) pages() paging { return paging{s.Count, s.Width} }
@@ -57,13 +59,13 @@ type scanned struct {
 	summary
 }
 
-func newRecord(layout *format.Layout, fingerprint uint64) (*scanned, error) {
+func newRecord(layout *format.Layout, fingerprint uint64, versions []string) (*scanned, error) {
 	schema, err := table.EncodeSchema(layout.Schema)
 	if err != nil {
 		return nil, err
 	}
 	r := &record{paging: pagingOf(layout.Offsets)}
-	head := summary{Count: layout.Count, Schema: schema, Units: encodeUnits(layout.Units), Extra: layout.Extra, Width: r.width, Fingerprint: fingerprint}
+	head := summary{Count: layout.Count, Schema: schema, Units: encodeUnits(layout.Units), Extra: layout.Extra, Width: r.width, Fingerprint: fingerprint, Versions: versions}
 	frame, err := encodeFrame(recordMagic, head)
 	r.bytes = r.appendPages(frame, layout.Offsets)
 	r.size = int64(len(r.bytes))

@@ -59,6 +59,10 @@ func (x *Index) Scan(ctx context.Context, build Build) error {
 			done += Size(shard)
 			build.Progress(done, total)
 			if shard.Object != nil && shard.Object.Recorded == nil {
+				if r.Versions == nil && build.Output == nil {
+					// The tables and counts that came with an older record are named after this version.
+					shard.Object.Version = store.Portable(shard.Object.Version)
+				}
 				shard.Object.Recorded = &store.Recorded{Fingerprint: r.Fingerprint}
 			}
 			return x.adopt(shard, r.record, &r.summary)
@@ -133,7 +137,7 @@ func (s *scanner) record(ctx context.Context, shard *format.Shard) (*scanned, er
 // saved returns nil for a record that is absent or unusable: either way, the shard is scanned.
 func (s *scanner) saved(ctx context.Context, folder *source.Folder, name string, shard *format.Shard) *scanned {
 	r, err := readRecord(ctx, folder, name)
-	if err != nil {
+	if err != nil || rewritten(shard, r.Versions) {
 		return nil
 	}
 	if weaklyVersioned(shard) {
@@ -184,7 +188,7 @@ func scanShard(ctx context.Context, reader format.Reader, shard *format.Shard) (
 			return nil, err
 		}
 	}
-	r, err := newRecord(layout, fingerprint)
+	r, err := newRecord(layout, fingerprint, wholeVersions(shard))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", shard.URL(), err)
 	}

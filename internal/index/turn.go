@@ -33,10 +33,10 @@ func (s *scanner) awaitTurn(ctx context.Context) {
 			names[i] = RecordName(s.variant, shard)
 		}
 		path := s.cache.Key("locks/" + digest(names...))
-		if os.MkdirAll(filepath.Dir(path), 0o777) != nil {
+		if os.MkdirAll(filepath.Dir(path), 0o700) != nil {
 			return
 		}
-		s.turn.lock = flock.New(path, flock.SetPermissions(0o666))
+		s.turn.lock = flock.New(path, flock.SetPermissions(0o600))
 		notice := time.AfterFunc(quietWait, func() {
 			s.Notify("another process is indexing the same data, so this one waits for its index. It holds " + path)
 		})

@@ -14,6 +14,7 @@ import (
 
 	"headrace/internal/dataset"
 	"headrace/internal/pack/manifest"
+	"headrace/internal/store"
 	"headrace/internal/table"
 )
 
@@ -203,7 +204,7 @@ func describe(ctx context.Context, to io.Writer, d *dataset.Dataset) error {
 	versions := sha256.New()
 	for _, shard := range d.Shards {
 		for _, object := range shard.Objects() {
-			fmt.Fprintln(versions, object.Version)
+			fmt.Fprintln(versions, store.Portable(object.Version))
 		}
 	}
 	fmt.Fprintf(to, "%s %x %s %t\n", identity, versions.Sum(nil), d.Schema, d.SkipErrors)

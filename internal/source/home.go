@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -77,16 +78,18 @@ func commonFolder(terms []term) string {
 	return parent(common)
 }
 
+// OnlyNames reports that the source is several names, with no folder or glob among them.
+func (s *Source) OnlyNames() bool {
+	return len(s.terms) > 1 && !slices.ContainsFunc(s.terms, func(t term) bool { return t.isGlob() || t.isFolder() })
+}
+
 // ManyNames returns the source's names from home, if it is more plain names than one page of a listing shows.
 func (s *Source) ManyNames(home Home) []string {
-	if len(s.terms) <= keysPerPage {
+	if len(s.terms) <= keysPerPage || !s.OnlyNames() {
 		return nil
 	}
 	names := make([]string, len(s.terms))
 	for i, t := range s.terms {
-		if t.isGlob() || t.isFolder() {
-			return nil
-		}
 		names[i] = t.key[len(home.Folder.Prefix):]
 	}
 	return names

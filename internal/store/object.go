@@ -27,14 +27,6 @@ type Object struct {
 	pinned atomic.Pointer[string]
 }
 
-// Recorded says how to treat an object whose version is not the one in the index.
-type Recorded struct {
-	// Fingerprint is zero if the index has none.
-	Fingerprint uint64
-	// Copied allows another version, if the size and the fingerprint agree.
-	Copied bool
-}
-
 // URL names the object for people.
 func (o *Object) URL() string { return o.Store.URL(o.Key) }
 
@@ -44,11 +36,14 @@ func (o *Object) Open(ctx context.Context, from, to int64) (io.ReadCloser, error
 		return nil, fmt.Errorf("%s: bytes %d to %d are needed, but it has %d: it is truncated or corrupt, so copy it again",
 			o.URL(), from, to, o.Size)
 	}
+	if err := o.Outdated(); err != nil {
+		return nil, err
+	}
 	if from == to {
 		return io.NopCloser(io.MultiReader()), nil
 	}
 	body, err := o.read(ctx, from, to, o.pin())
-	if errors.Is(err, ErrChanged) && o.Recorded != nil && o.Recorded.Copied {
+	if errors.Is(err, ErrChanged) && o.Recorded != nil && o.Recorded.Kinship != Original {
 		if err = o.adoptCopy(ctx); err == nil {
 			body, err = o.read(ctx, from, to, o.pin())
 		}
@@ -135,43 +130,15 @@ func (o *Object) read(ctx context.Context, from, to int64, version string) (io.R
 	body, info, err := o.Store.Read(ctx, o.Key, Range{Offset: from, Length: to - from, Version: version})
 	if err == nil && info.Size != o.Size {
 		body.Close()
-		return nil, fmt.Errorf("%s: %w: it has %d bytes, and had %d", o.URL(), ErrChanged, info.Size, o.Size)
+		return nil, o.changed(info.Size)
 	}
 	return body, err
-}
-
-// adoptCopy pins the store's version, once, if the content is what the index describes.
-func (o *Object) adoptCopy(ctx context.Context) error {
-	o.repin.Lock()
-	defer o.repin.Unlock()
-	if o.pinned.Load() != nil {
-		return nil
-	}
-	info, err := o.Store.Stat(ctx, o.Key)
-	if err != nil {
-		return err
-	}
-	if info.Size != o.Size {
-		return fmt.Errorf("%s: %w: it has %d bytes, and had %d", o.URL(), ErrChanged, info.Size, o.Size)
-	}
-	if want := o.Recorded.Fingerprint; want != 0 {
-		current := Object{Store: o.Store, Key: o.Key, Size: info.Size, Version: info.Version}
-		got, err := current.Fingerprint(ctx)
-		if err != nil {
-			return err
-		}
-		if got != want {
-			return fmt.Errorf("%s: %w", o.URL(), ErrChanged)
-		}
-	}
-	o.pinned.Store(&info.Version)
-	return nil
 }
 
 func (o *Object) explain(err error) error {
 	switch {
 	case errors.Is(err, ErrChanged) && o.Recorded != nil:
-		err = fmt.Errorf("%w (it was replaced after indexing: run `headrace index` again, with --publish or --output if it had them)", err)
+		err = fmt.Errorf("%w (it was replaced after indexing: %s)", err, IndexAgain)
 	case errors.Is(err, ErrChanged):
 		err = fmt.Errorf("%w (it was replaced after the dataset was opened: open the dataset again)", err)
 	}

@@ -158,7 +158,7 @@ func (c *cutter) cached(ctx context.Context, all lengths) (dataset.List, error) 
 		return nil, err
 	}
 	folder, lock := filepath.Dir(path), flock.New(path+".lock")
-	if os.MkdirAll(folder, 0o755) != nil || unix.Access(folder, unix.W_OK) != nil {
+	if os.MkdirAll(folder, 0o700) != nil || unix.Access(folder, unix.W_OK) != nil {
 		folder = "" // the temporary folder, for this process alone
 	} else if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err == nil {
 		defer lock.Close()

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"headrace/internal/store/local"
 )
 
 const (
@@ -38,12 +40,25 @@ type folder struct {
 }
 
 func openFile(path string, flags int) (*os.File, error) {
-	return os.OpenFile(path, flags|os.O_RDWR|syscall.O_NOFOLLOW, 0o666)
+	return os.OpenFile(path, flags|os.O_RDWR|syscall.O_NOFOLLOW, 0o600)
+}
+
+// folderIn gives each user of a machine a folder of their own.
+func folderIn(dir string) string {
+	path := filepath.Join(dir, folderName)
+	own := path + "-" + strconv.Itoa(os.Geteuid())
+	_, ownErr := os.Stat(own)
+	if stat, err := os.Stat(path); ownErr == nil || err == nil && local.Foreign(stat) {
+		return own
+	}
+	return path
 }
 
 func openFolder(dir string) (*folder, error) {
-	f := &folder{path: filepath.Join(dir, folderName), files: map[int64]*os.File{}}
-	err := os.MkdirAll(f.path, 0o777)
+	f := &folder{path: folderIn(dir), files: map[int64]*os.File{}}
+	_ = os.MkdirAll(dir, 0o777) // the next call reports a failure
+	err := os.MkdirAll(f.path, 0o700)
+	local.MakePrivate(f.path)
 	if err == nil {
 		f.state, err = openFile(filepath.Join(f.path, stateName), os.O_CREATE)
 	}

@@ -37,7 +37,7 @@ type Share struct {
 
 // inspect runs visit under the lock. Where there is no cache, it does nothing and makes none.
 func inspect(dir string, visit func(f *folder, h header, u users) error) error {
-	if _, err := os.Stat(filepath.Join(dir, folderName, stateName)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(folderIn(dir), stateName)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	f, err := openFolder(dir)

@@ -48,7 +48,7 @@ func (s *Store) makeFolder(folder string) error {
 		}
 		missing = append(missing, path)
 	}
-	err := os.MkdirAll(folder, 0o777)
+	err := os.MkdirAll(folder, s.mode(0o777))
 	for i := 0; err == nil && i < len(missing); i++ {
 		err = s.keepEntry(missing[i])
 	}

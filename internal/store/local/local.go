@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strconv"
 	"syscall"
 
 	"headrace/internal/store"
@@ -18,6 +17,8 @@ import (
 type Store struct {
 	// Durable makes Put and Complete return only when a power cut would leave the file whole and in its place.
 	Durable bool
+	// Withheld are the permissions that new files and folders do not get, whatever the umask.
+	Withheld fs.FileMode
 }
 
 // New returns the file system.
@@ -35,7 +36,7 @@ func (*Store) Stat(ctx context.Context, key string) (store.Info, error) {
 	return describe(key, stat, err)
 }
 
-// Read checks the version when it opens the file, and again before it hands over the last bytes.
+// Read checks the version when it opens the file, and again before it hands over any bytes.
 func (*Store) Read(ctx context.Context, key string, r store.Range) (io.ReadCloser, store.Info, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, store.Info{}, err
@@ -49,7 +50,7 @@ func (*Store) Read(ctx context.Context, key string, r store.Range) (io.ReadClose
 	info, err := describe(key, stat, err)
 	switch {
 	case err != nil:
-	case r.Version != "" && r.Version != info.Version:
+	case r.Version != "" && !SameContent(key, r.Version, info.Version):
 		err = fmt.Errorf("%s: %w", key, store.ErrChanged)
 	case r.Offset+r.Length > info.Size:
 		err = fmt.Errorf("%s: %w: it has %d bytes, and %d are needed", key, store.ErrChanged, info.Size, r.Offset+r.Length)
@@ -58,13 +59,14 @@ func (*Store) Read(ctx context.Context, key string, r store.Range) (io.ReadClose
 		file.Close()
 		return nil, store.Info{}, err
 	}
-	return &body{ctx: ctx, file: file, opened: stat, offset: r.Offset, end: r.Offset + r.Length}, info, nil
+	return &body{ctx: ctx, file: file, opened: stat, version: info.Version, offset: r.Offset, end: r.Offset + r.Length}, info, nil
 }
 
 type body struct {
 	ctx         context.Context
 	file        *os.File
 	opened      fs.FileInfo
+	version     string
 	offset, end int64
 }
 
@@ -76,7 +78,7 @@ func (b *body) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := b.file.ReadAt(p[:min(int64(len(p)), b.end-b.offset)], b.offset)
-	if err == io.EOF || err == nil && b.offset+int64(n) == b.end && b.rewritten() {
+	if err == io.EOF || err == nil && b.rewritten() {
 		return 0, fmt.Errorf("%s: %w while byte %d was being read", b.file.Name(), store.ErrChanged, b.offset)
 	}
 	b.offset += int64(n)
@@ -88,7 +90,7 @@ func (b *body) Read(p []byte) (int, error) {
 
 func (b *body) rewritten() bool {
 	now, err := b.file.Stat()
-	return err == nil && (now.Size() != b.opened.Size() || !now.ModTime().Equal(b.opened.ModTime()))
+	return err == nil && !Untouched(b.opened, now) && !SameContent(b.file.Name(), b.version, version(b.file.Name(), now))
 }
 
 func (b *body) Close() error { return b.file.Close() }
@@ -102,8 +104,7 @@ func describe(key string, stat fs.FileInfo, err error) (store.Info, error) {
 	case !stat.Mode().IsRegular():
 		return store.Info{}, fmt.Errorf("%s: %w: a pipe or a device cannot be read by range, so save it to a file", key, store.ErrUnsupported)
 	}
-	version := strconv.FormatInt(stat.Size(), 36) + "-" + strconv.FormatInt(stat.ModTime().UnixNano(), 36)
-	return store.Info{Key: key, Size: stat.Size(), Version: version}, nil
+	return store.Info{Key: key, Size: stat.Size(), Version: version(key, stat)}, nil
 }
 
 func absent(err error) bool {

@@ -21,8 +21,11 @@ const (
 	putMark = ".headrace-"
 )
 
-// Put writes a hidden file beside the target and renames it. It creates missing folders.
+// Put writes a file without a name or, failing that, a hidden one beside the target, and then names it. It creates missing folders.
 func (s *Store) Put(ctx context.Context, key string, data []byte) error {
+	if !s.Durable && ctx.Err() == nil && s.makeFolder(filepath.Dir(key)) == nil && putUnnamed(key, data, s.mode(0o666)) {
+		return nil
+	}
 	file, err := s.create(ctx, key, putMark)
 	if err != nil {
 		return err
@@ -47,7 +50,7 @@ func (s *Store) create(ctx context.Context, key, start string) (*os.File, error)
 	if err := s.makeFolder(folder); err != nil {
 		return nil, explain(key, err)
 	}
-	file, err := os.OpenFile(filepath.Join(folder, start+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(filepath.Join(folder, start+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, s.mode(0o666))
 	if err != nil {
 		return nil, explain(key, err)
 	}

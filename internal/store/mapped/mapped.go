@@ -27,7 +27,7 @@ var (
 
 // ReadAt is Object.ReadAt, but copies out of a memory map if the object is a file on a local file system.
 func ReadAt(ctx context.Context, object *store.Object, p []byte, offset int64) error {
-	if len(p) > 0 && offset >= 0 && offset <= object.Size-int64(len(p)) {
+	if len(p) > 0 && offset >= 0 && offset <= object.Size-int64(len(p)) && object.Outdated() == nil {
 		if m := acquire(ctx, object); m != nil {
 			defer m.release()
 			if copyOut(ctx, m, p, offset) && m.unchanged() {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"headrace/internal/store"
+	"headrace/internal/store/local"
 )
 
 // mapping is one whole file. It is unmapped when its last user releases it.
@@ -30,7 +31,7 @@ func newMapping(ctx context.Context, object *store.Object) (*mapping, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() != object.Size || !onLocalDisk(file) {
+	if !info.Mode().IsRegular() || info.Size() == 0 || info.Size() != object.Size || !local.OnDisk(object.Key, info) {
 		return nil, nil
 	}
 	// The store checks the pinned version here. From then on it is enough that the file stays as it was.
@@ -65,7 +66,7 @@ func (m *mapping) release() {
 
 func (m *mapping) unchanged() bool {
 	now, err := os.Stat(m.path)
-	return err == nil && os.SameFile(m.info, now) && now.Size() == m.info.Size() && now.ModTime().Equal(m.info.ModTime())
+	return err == nil && local.Untouched(m.info, now)
 }
 
 // copy fails where a page cannot be had: the file was cut short, or the disk is failing.

@@ -21,6 +21,13 @@ func Wrap(inner store.Store, counters *Counters) store.Store {
 	return defaultPolicy.Wrap(inner, counters)
 }
 
+// WrapLocal is Wrap for a file system.
+func WrapLocal(inner store.Store) store.Store {
+	policy := defaultPolicy
+	policy.Local = true
+	return policy.Wrap(inner, nil)
+}
+
 // Wrap retries requests that fail with a store.TransientError or stall, and bodies that break off. It hedges
 // reads that lag, and fits the number of reads at once to the link. The result is also a store.Walker.
 func (p Policy) Wrap(inner store.Store, counters *Counters) store.Store {
