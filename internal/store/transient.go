@@ -9,6 +9,8 @@ type TransientError struct {
 	Busy bool
 	// After is how long the server asked to be left alone, or zero.
 	After time.Duration
+	// Queued is set when the wait is known to end, as at a quota's reset. That is no outage.
+	Queued bool
 }
 
 // Transient marks err as worth a retry.

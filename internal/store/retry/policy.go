@@ -18,6 +18,8 @@ type Policy struct {
 	// Patience is how long a request is tried without progress. FirstContact replaces it
 	// until the store has answered once, so that a wrong address fails quickly.
 	Patience, FirstContact time.Duration
+	// Queue replaces both while a request is store.TransientError.Queued.
+	Queue time.Duration
 	// Local turns off hedging and the limit on reads at once: a file system's reads cannot be cancelled.
 	Local bool
 	// Notify, if set, hears of an outage while it lasts.
@@ -26,7 +28,7 @@ type Policy struct {
 
 var defaultPolicy = Policy{
 	Backoff: 20 * time.Millisecond, MaxBackoff: 5 * time.Second, Stall: 3 * time.Second,
-	Patience: 10 * time.Minute, FirstContact: 3 * time.Second,
+	Patience: 10 * time.Minute, FirstContact: 3 * time.Second, Queue: 2 * time.Hour,
 }
 
 // PolicyOf returns the policy that storage options ask for, and the options that are left for the stores.
@@ -43,7 +45,7 @@ func PolicyOf(options map[string]string) (Policy, map[string]string, error) {
 	if err != nil || patience < 0 {
 		return p, nil, fmt.Errorf(`the storage option %s is not a time: write seconds, or one like "30m" or "2h"`, OutageOption)
 	}
-	p.Patience, p.FirstContact = patience, patience
+	p.Patience, p.FirstContact, p.Queue = patience, patience, patience
 	options = maps.Clone(options)
 	delete(options, OutageOption)
 	return p, options, nil

@@ -21,7 +21,7 @@ type tries struct {
 
 	since            time.Time
 	failures, stalls int
-	warned           bool
+	warned, queued   bool
 }
 
 func (t *tries) begin() error {
@@ -73,9 +73,15 @@ func (t *tries) failed(err error, stalled bool, offset int64) error {
 		}
 	}
 
-	t.failures++
+	queued := transient != nil && transient.Queued
+	if t.queued && !queued {
+		t.since = time.Now()
+	}
+	t.failures, t.queued = t.failures+1, queued
 	patience := s.policy.FirstContact
-	if s.answered.Load() {
+	if queued {
+		patience = s.policy.Queue
+	} else if s.answered.Load() {
 		patience = s.policy.Patience
 	}
 	spent := time.Since(t.since)

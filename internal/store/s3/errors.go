@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
 
 	"headrace/internal/store"
@@ -37,6 +38,16 @@ func (r refusal) expired() bool {
 	return r.Code == "ExpiredToken" || r.Code == "TokenRefreshRequired"
 }
 
+// misdirected holds for the answers of a bucket in another region.
+func (r refusal) misdirected(response *http.Response) bool {
+	return response.StatusCode == http.StatusMovedPermanently || response.StatusCode == http.StatusTemporaryRedirect ||
+		r.Code == "IllegalLocationConstraintException"
+}
+
+func (r refusal) wantsMD5() bool {
+	return r.Code == "MissingContentMD5" || r.Code == "InvalidRequest" && strings.Contains(r.Message, "Content-MD5")
+}
+
 func (s *Store) explain(response *http.Response, r refusal, at *route, keys aws.Credentials) error {
 	code, server := cmp.Or(r.Code, httpx.Status(response)), at.scheme+"://"+at.host
 	switch r.Code {
@@ -54,6 +65,12 @@ func (s *Store) explain(response *http.Response, r refusal, at *route, keys aws.
 	case "RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "IncompleteBody":
 		return store.Transient(fmt.Errorf("%s answered %s", server, code))
 	}
+	if _, throttled := retry.DefaultThrottleErrorCodes[r.Code]; throttled {
+		return store.TransientAfter(fmt.Errorf("%s answered %s", server, code), 0)
+	}
+	if r.misdirected(response) {
+		return fmt.Errorf("%s says that the bucket is not in %s (%s): name its region in the storage option region", server, at.region, code)
+	}
 	if r.Message != "" {
 		code += fmt.Sprintf(": %.300s", scrub(r.Message, keys))
 	}
@@ -61,7 +78,10 @@ func (s *Store) explain(response *http.Response, r refusal, at *route, keys aws.
 	case http.StatusNotFound:
 		return fmt.Errorf("%w at %s: check the key", store.ErrNotFound, server)
 	case http.StatusUnauthorized, http.StatusForbidden:
-		if !keys.HasKeys() {
+		if !keys.HasKeys() && s.login.outOfHops.Load() {
+			return fmt.Errorf("%w by %s, as the instance's role is out of this container's reach: run `aws ec2 modify-instance-metadata-options "+
+				"--instance-id ID --http-put-response-hop-limit 2`, or use the host's network", store.ErrDenied, server)
+		} else if !keys.HasKeys() {
 			return fmt.Errorf("%w by %s, to a request without credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, a profile, or the storage options access_key_id and secret_access_key",
 				store.ErrDenied, server)
 		}

@@ -29,7 +29,7 @@ var Kind = store.Kind{
 // The other spellings are those of fsspec, boto3 and object_store.
 var vocabulary = store.Vocabulary{
 	Prefixes: []string{"aws_", "s3_"},
-	Texts:    []string{"endpoint", "region", "profile", "ca_bundle", "access_key_id", "secret_access_key", "session_token"},
+	Texts:    []string{"endpoint", "region", "profile", "ca_bundle", "access_key_id", "secret_access_key", "session_token", "credentials_file", "config_file"},
 	Flags:    []string{"anonymous", "requester_pays", "path_style"},
 	Spellings: map[string]string{
 		"endpoint_url": "endpoint", "endpoint_override": "endpoint",
@@ -45,6 +45,7 @@ var vocabulary = store.Vocabulary{
 type Options struct {
 	Endpoint, Region, Profile, CABundle        string
 	AccessKeyID, SecretAccessKey, SessionToken string
+	CredentialsFile, ConfigFile                string
 	Anonymous, RequesterPays                   bool
 	// PathStyle, if nil, is true with a custom endpoint.
 	PathStyle *bool
@@ -61,6 +62,7 @@ func ParseOptions(given map[string]string) (Options, error) {
 	o := Options{
 		Endpoint: picked["endpoint"], Region: picked["region"], Profile: picked["profile"], CABundle: picked["ca_bundle"],
 		AccessKeyID: picked["access_key_id"], SecretAccessKey: picked["secret_access_key"], SessionToken: picked["session_token"],
+		CredentialsFile: picked["credentials_file"], ConfigFile: picked["config_file"],
 		Anonymous: picked.Flag("anonymous"), RequesterPays: picked.Flag("requester_pays"),
 	}
 	if picked["path_style"] != "" {

@@ -3,7 +3,9 @@ package s3
 import (
 	"bytes"
 	"context"
+	"crypto/md5" //nolint:gosec // S3 asks for it.
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"io"
 	"maps"
@@ -59,18 +61,37 @@ func (s *Store) do(ctx context.Context, c call) (*http.Response, error) {
 		}
 		refused := readRefusal(response)
 		status := response.StatusCode
+		if refused.Region == "" && refused.misdirected(response) {
+			refused.Region = s.askRegion(ctx, at, keys)
+		}
 		switch {
-		case try == 2:
+		case try == 3:
+		case refused.wantsMD5() && request.Header.Get("Content-Md5") == "":
+			s.wantsMD5.Store(true)
+			continue
 		case (status/100 == 3 || status == http.StatusBadRequest || status == http.StatusForbidden) && moved(at, refused.Region):
 			s.route.Store(s.endpoint.in(refused.Region))
 			continue
 		case refused.expired() && s.login.renew(ctx, keys):
 			continue
-		case status == http.StatusForbidden && !keys.HasKeys() && s.login.reconsider(ctx):
+		case status == http.StatusForbidden && !keys.HasKeys() && s.login.reconsider():
 			continue
 		}
 		return nil, s.explain(response, refused, at, keys)
 	}
+}
+
+// askRegion is HeadBucket, which names the region even where it refuses.
+func (s *Store) askRegion(ctx context.Context, at *route, keys aws.Credentials) string {
+	request, err := s.request(ctx, call{method: http.MethodHead}, at, keys)
+	if err != nil {
+		return ""
+	}
+	response, err := httpx.Send(s.transport, request) //nolint:bodyclose // readRefusal closes it.
+	if err != nil {
+		return ""
+	}
+	return readRefusal(response).Region
 }
 
 func moved(at *route, region string) bool {
@@ -89,6 +110,10 @@ func (s *Store) request(ctx context.Context, c call, at *route, keys aws.Credent
 	if len(c.data) > 0 {
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(c.data)), nil }
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(c.data)), int64(len(c.data))
+	}
+	if c.method == http.MethodPut && s.wantsMD5.Load() {
+		sum := md5.Sum(c.data) //nolint:gosec // See the import.
+		request.Header.Set("Content-Md5", base64.StdEncoding.EncodeToString(sum[:]))
 	}
 	if keys.HasKeys() {
 		hash := emptyHash

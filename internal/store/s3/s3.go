@@ -30,6 +30,8 @@ type Store struct {
 	signed        *lru.Cache[string, *signedGet]
 	transport     http.RoundTripper
 	requesterPays bool
+	// wantsMD5 is set once the bucket has asked for that checksum, as one with Object Lock does.
+	wantsMD5 atomic.Bool
 }
 
 // New reads the AWS settings, and makes no request.

@@ -161,6 +161,7 @@ func TestCredentialsThatComeLateOrExpire(t *testing.T) {
 		return aws.Credentials{AccessKeyID: "k", SecretAccessKey: "s", SessionToken: fmt.Sprint(call), CanExpire: true, Expires: time.Now().Add(time.Hour)}, nil
 	}))}, Options{})
 	s.login.lastResort = true
+	s.login.anonymous.Store(true)
 	_, err := s.Stat(t.Context(), "key")
 	require.NoError(t, err)
 	require.EqualValues(t, 3, calls.Load())
