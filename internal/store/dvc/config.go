@@ -72,8 +72,12 @@ func (c config) add(path string) error {
 		}
 		for _, key := range section.Keys() {
 			setting, value := strings.ToLower(key.Name()), key.Value()
-			isPath := setting == "credentialpath" || setting == "url" && !strings.Contains(value, "://") || setting == "ssl_verify" && !isFlag(value)
-			if isPath && !filepath.IsAbs(value) && !strings.HasPrefix(value, "~") {
+			isPath := setting == "credentialpath" || setting == "configpath" || setting == "url" && !strings.Contains(value, "://") ||
+				setting == "ssl_verify" && !isFlag(value)
+			if rest, inHome := strings.CutPrefix(value, "~/"); isPath && inHome {
+				home, _ := os.UserHomeDir()
+				value = filepath.Join(home, rest)
+			} else if isPath && !filepath.IsAbs(value) && !strings.HasPrefix(value, "~") {
 				value = filepath.Join(filepath.Dir(path), value)
 			}
 			c[name][setting] = value
@@ -112,8 +116,26 @@ func (c config) remote(name string) (string, store.Options, error) {
 	if bundle := settings["ssl_verify"]; bundle != "" && !isFlag(bundle) {
 		options["ca_bundle"] = bundle
 	}
-	address := settings["url"]
-	if u, err := url.Parse(address); err == nil && strings.HasPrefix(u.Scheme, "http") && settings["user"] != "" {
+	// As in DVC, the variables win over these two.
+	if os.Getenv("AWS_SHARED_CREDENTIALS_FILE") == "" {
+		options["credentials_file"] = settings["credentialpath"]
+	}
+	if os.Getenv("AWS_CONFIG_FILE") == "" {
+		options["config_file"] = settings["configpath"]
+	}
+	auth, address := strings.ToLower(settings["auth"]), settings["url"]
+	u, err := url.Parse(address)
+	switch {
+	case settings["sse_customer_key"] != "":
+		return "", nil, fmt.Errorf("the remote %q has sse_customer_key, which is %w: run `dvc pull`, and open the files", name, store.ErrUnsupported)
+	case err != nil || !strings.HasPrefix(u.Scheme, "http"):
+	case auth == "digest":
+		return "", nil, fmt.Errorf("the remote %q has digest authentication, which is %w: use basic or custom", name, store.ErrUnsupported)
+	case auth != "" && settings["password"] == "":
+		return "", nil, fmt.Errorf("the remote %q needs a password, and none can be asked for: set it with `dvc remote modify --local`", name)
+	case auth == "custom":
+		options["auth_header"] = settings["custom_auth_header"] + ": " + settings["password"]
+	case settings["user"] != "":
 		u.User = url.UserPassword(settings["user"], settings["password"])
 		address = u.String()
 	}

@@ -107,7 +107,7 @@ func TestRemotesInOtherStores(t *testing.T) {
 		return nil
 	}))
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != "SECRET#/@" {
+		if _, password, _ := r.BasicAuth(); password != "SECRET#/@" && r.Header.Get("X-Key") != "SECRET key" {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
@@ -126,15 +126,32 @@ func TestRemotesInOtherStores(t *testing.T) {
 ['remote "wrong"']
     url = remote://web
     password = SECRET
+['remote "custom"']
+    url = remote://web
+    auth = custom
+    custom_auth_header = X-Key
+    password = SECRET key
+['remote "digest"']
+    url = remote://web
+    auth = digest
+['remote "filed"']
+    url = s3://bucket/dvc
+    credentialpath = ~/keys
+    configpath = aws-config
+    profile = nas
 ['remote "shell"']
     url = ssh://me:SECRET@a.test/dvc
 `, minio.Endpoint, web.URL))
-	for _, name := range []string{"cloud", "alias", "web", "../remote"} {
+	write(t, os.Getenv("HOME")+"/keys", fmt.Sprintf("[nas]\naws_access_key_id = %s\naws_secret_access_key = %s\n", minio.AccessKey, minio.SecretKey))
+	write(t, os.Getenv("HOME")+"/.config/dvc/aws-config", "[profile nas]\nendpoint_url = "+minio.Endpoint)
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", "")
+	t.Setenv("AWS_CONFIG_FILE", "")
+	for _, name := range []string{"cloud", "alias", "web", "custom", "filed", "../remote"} {
 		got, err := read(t, "data/images.dvc", map[string]string{"dvc_remote": name})
 		require.NoError(t, err, name)
 		require.Equal(t, images, got)
 	}
-	for name, want := range map[string]string{"wrong": "access denied", "shell": "ssh://a.test/dvc: not supported", "none": "dvc remote list"} {
+	for name, want := range map[string]string{"digest": "digest authentication", "wrong": "access denied", "shell": "ssh://a.test/dvc: not supported", "none": "dvc remote list"} {
 		_, err := read(t, "data/images.dvc", map[string]string{"dvc_remote": name})
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), "SECRET")

@@ -26,12 +26,12 @@ var Kind = store.Kind{
 	Wildcards: "*?[",
 	Options: store.Vocabulary{
 		Prefixes: []string{"gs_", "gcs_", "google_"},
-		Texts:    []string{"endpoint", "ca_bundle", "credentials", "token", "user_project"},
+		Texts:    []string{"endpoint", "ca_bundle", "credentials", "token", "user_project", "project", "requester_pays"},
 		Flags:    []string{"anonymous"},
 		Spellings: map[string]string{
 			"endpoint_url": "endpoint", "endpoint_override": "endpoint", "anon": "anonymous", "skip_signature": "anonymous",
 			"application_credentials": "credentials", "service_account": "credentials", "service_account_path": "credentials",
-			"service_account_key": "credentials", "access_token": "token", "project": "user_project", "billing_project": "user_project",
+			"service_account_key": "credentials", "access_token": "token", "billing_project": "user_project",
 		},
 	},
 	Split: split,
@@ -77,8 +77,25 @@ func New(bucket string, options store.Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	payer, err := payerOf(options)
+	if err != nil {
+		return nil, err
+	}
 	login, err := newLogin(options, emulated, transport)
-	return &Store{bucket: bucket, endpoint: endpoint, userProject: options["user_project"], transport: transport, login: login}, err
+	return &Store{bucket: bucket, endpoint: endpoint, userProject: payer, transport: transport, login: login}, err
+}
+
+// payerOf follows gcsfs: a project is billed only on request, as Google bills it for any bucket once it is named.
+func payerOf(options store.Options) (string, error) {
+	payer := options["requester_pays"]
+	if pays, err := strconv.ParseBool(payer); pays {
+		if payer = cmp.Or(options["user_project"], options["project"]); payer == "" {
+			return "", errors.New("the storage option requester_pays needs the project that pays: name it in user_project")
+		}
+	} else if err == nil {
+		payer = ""
+	}
+	return cmp.Or(options["user_project"], payer), nil
 }
 
 // URL is gs://bucket/key.

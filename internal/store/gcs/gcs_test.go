@@ -196,3 +196,24 @@ func TestRefusalsKeepSecrets(t *testing.T) {
 		require.NotContains(t, err.Error(), "SECRET")
 	}
 }
+
+func TestAProjectIsBilledOnlyOnRequest(t *testing.T) {
+	billed := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		billed <- r.URL.Query().Get("userProject")
+		w.WriteHeader(http.StatusNotFound)
+	}))
+	defer server.Close()
+	for _, c := range []struct{ option, value, want string }{
+		{"requester_pays", "", ""}, {"requester_pays", "False", ""}, {"requester_pays", "True", "mine"},
+		{"requester_pays", "other", "other"}, {"user_project", "other", "other"},
+	} {
+		options, err := Kind.Options.Pick(map[string]string{"endpoint": server.URL, "token": "t", "project": "mine", c.option: c.value})
+		require.NoError(t, err)
+		s, err := New("bucket", options)
+		require.NoError(t, err)
+		_, err = s.Stat(t.Context(), "a")
+		require.ErrorIs(t, err, store.ErrNotFound)
+		require.Equal(t, c.want, <-billed)
+	}
+}

@@ -14,6 +14,9 @@ import (
 // Token is the one that both servers accept. It and every signature hold the word SECRET.
 const Token = "SECRET-token"
 
+// RefreshToken is the one for which both servers give Token.
+const RefreshToken = "SECRET-refresh"
+
 // FileServer is the second host, to which a service hands out signed links.
 type FileServer struct {
 	*httptest.Server

@@ -47,8 +47,8 @@ func (k *Kaggle) Close() {
 }
 
 type kaggleRequest struct {
-	OwnerSlug, DatasetSlug, CompetitionName, FileName, PageToken string
-	DatasetVersionNumber, PageSize                               int
+	OwnerSlug, DatasetSlug, CompetitionName, FileName, PageToken, RefreshToken string
+	DatasetVersionNumber, PageSize                                             int
 }
 
 func (k *Kaggle) has(name string) bool {
@@ -88,6 +88,8 @@ func (k *Kaggle) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	method := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/api"), "/v1/")
 	switch {
+	case method == "users.AccountService/GenerateAccessToken" && asked.RefreshToken == RefreshToken:
+		reply(w, http.StatusOK, object{"token": Token, "expiresIn": 43200})
 	case secret != Token && (secret != "" || asked.CompetitionName != ""):
 		fail(http.StatusUnauthorized)
 	case !k.has(bundle) && !k.has(bundle+".zip"):

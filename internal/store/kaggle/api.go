@@ -19,7 +19,7 @@ import (
 const (
 	datasets     = "datasets.DatasetApiService/"
 	competitions = "competitions.CompetitionApiService/"
-	loginRemedy  = "make a token in Kaggle's settings, and give it in KAGGLE_API_TOKEN, ~/.kaggle/access_token or the storage option token"
+	loginRemedy  = "run `kaggle auth login`, or make a token in Kaggle's settings, and give it in KAGGLE_API_TOKEN, ~/.kaggle/access_token or the storage option token"
 )
 
 var errAbsent = fmt.Errorf("%w: check the name, the version and the path", store.ErrNotFound)

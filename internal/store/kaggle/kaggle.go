@@ -52,7 +52,7 @@ func New(root string, options store.Options) (*Store, error) {
 	if s.transport, err = httpx.Transport(options["ca_bundle"]); err != nil {
 		return nil, err
 	}
-	s.login, err = newLogin(options)
+	s.login, err = s.newLogin(options)
 	return s, err
 }
 

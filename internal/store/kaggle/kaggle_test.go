@@ -133,3 +133,24 @@ func TestLogins(t *testing.T) {
 		require.Equal(t, "abc", read(t, open(t, "kaggle://competitions/c", nil), "a"))
 	}
 }
+
+func TestTheLoginOfKagglesCommandLine(t *testing.T) {
+	server, write := start(t)
+	write("competitions/c/a", "abc")
+	t.Setenv("KAGGLE_API_TOKEN", "")
+	stat := func(refresh, access, year string) (calls int64, err error) {
+		writeFile(t, filepath.Join(os.Getenv("HOME"), ".kaggle", "credentials.json"), `{"refresh_token": "`+refresh+`", "access_token": "`+access+
+			`", "access_token_expiration": "`+year+`-01-01T00:00:00.123456+00:00", "username": "me", "scopes": []}`)
+		before := server.Calls.Load()
+		_, err = open(t, "kaggle://competitions/c", nil).Stat(t.Context(), "a")
+		return server.Calls.Load() - before, err
+	}
+	for want, saved := range map[int64][2]string{1: {hubtest.Token, "2999"}, 2: {"expired", "2020"}, 3: {"revoked", "2999"}} {
+		calls, err := stat(hubtest.RefreshToken, saved[0], saved[1])
+		require.NoError(t, err)
+		require.Equal(t, want, calls)
+	}
+	_, err := stat("SECRET-wrong", "expired", "2020")
+	require.ErrorContains(t, err, "cannot be renewed")
+	require.NotContains(t, err.Error(), "SECRET")
+}

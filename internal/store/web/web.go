@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/net/http/httpguts"
 
 	"headrace/internal/store"
 	"headrace/internal/store/httpx"
@@ -20,11 +23,20 @@ import (
 var Kind = store.Kind{
 	Schemes:   []string{"http", "https"},
 	Wildcards: "*",
-	Options:   store.Vocabulary{Prefixes: []string{"http_"}, Texts: []string{"ca_bundle"}, Spellings: map[string]string{"aws_ca_bundle": "ca_bundle"}},
+	Options:   store.Vocabulary{Prefixes: []string{"http_"}, Texts: []string{"ca_bundle", "auth_header"}, Spellings: map[string]string{"aws_ca_bundle": "ca_bundle"}},
 	Queries:   true,
 	Split:     Split,
 	Open: func(_ context.Context, root string, options store.Options) (store.Store, error) {
-		return New(root, options["ca_bundle"])
+		s, err := New(root, options["ca_bundle"])
+		if err != nil || options["auth_header"] == "" {
+			return s, err
+		}
+		name, value, _ := strings.Cut(options["auth_header"], ":")
+		if value = strings.TrimSpace(value); value == "" || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			return nil, errors.New(`the storage option auth_header, or a DVC remote's custom_auth_header, is malformed: write "Name: value"`)
+		}
+		s.login = http.Header{http.CanonicalHeaderKey(name): {value}}
+		return s, nil
 	},
 }
 
@@ -32,6 +44,7 @@ var Kind = store.Kind{
 // decoded paths without the first slash.
 type Store struct {
 	root      url.URL
+	login     http.Header
 	transport http.RoundTripper
 	// spellings maps keys and folders to the escapes that the user wrote, which a signature may cover.
 	spellings sync.Map
@@ -156,6 +169,7 @@ func (s *Store) get(ctx context.Context, key string, r store.Range) (*http.Respo
 	u.Path = "/" + key
 	u.RawPath = s.spelling(u.Path)
 	request := (&http.Request{Method: http.MethodGet, URL: &u, Header: make(http.Header, 5)}).WithContext(ctx)
+	maps.Copy(request.Header, s.login)
 	if u.User != nil {
 		password, _ := u.User.Password()
 		request.SetBasicAuth(u.User.Username(), password)
