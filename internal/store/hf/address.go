@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 
@@ -81,4 +82,22 @@ func (r repository) site() string {
 		return "/" + r.id()
 	}
 	return "/" + r.kind + "/" + r.id()
+}
+
+var resolveURL = regexp.MustCompile(`^/((?:datasets/|spaces/)?\w[\w.-]*/\w[\w.-]*)/resolve/(refs/convert/[\w.-]+|refs/pr/\d+|[^/?#]+)/([^?#]+)(?:\?download=(?:true|1))?(::.*)?$`)
+
+// FromURL spells the URL of a file on the Hub as hf://, so that it gets the token and one link. It returns others unchanged.
+func FromURL(address string) string {
+	for _, hub := range []string{"https://huggingface.co", "https://hf.co", strings.TrimRight(os.Getenv("HF_ENDPOINT"), "/")} {
+		rest, onHub := strings.CutPrefix(address, hub)
+		if !onHub || hub == "" {
+			continue
+		}
+		if m := resolveURL.FindStringSubmatch(rest); m != nil {
+			if path, err := url.PathUnescape(m[3]); err == nil {
+				return "hf://" + m[1] + "@" + m[2] + "/" + path + m[4]
+			}
+		}
+	}
+	return address
 }

@@ -39,8 +39,9 @@ type Store struct {
 
 // snapshot is a commit, and the links to its files.
 type snapshot struct {
-	commit string
-	links  *remote.Links
+	commit  string
+	links   *remote.Links
+	batches batches
 }
 
 // New takes a root such as hf://datasets/owner/name@revision, and makes no request.
@@ -49,7 +50,8 @@ func New(root string, options store.Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{repo: repo, login: newLogin(options), private: options["private"] != "false"}
+	s := &Store{repo: repo, private: options["private"] != "false"}
+	s.login = s.newLogin(options)
 	s.endpoint, err = remote.Endpoint(cmp.Or(options["endpoint"], os.Getenv("HF_ENDPOINT"), "huggingface.co"), "the storage option endpoint or HF_ENDPOINT")
 	if err != nil {
 		return nil, err
@@ -97,8 +99,14 @@ func (s *Store) head(ctx context.Context) (string, error) {
 }
 
 func (s *Store) at(commit string) *snapshot {
-	resolve := func(ctx context.Context, key string) (*remote.Link, error) { return s.resolve(ctx, commit, key) }
-	return &snapshot{commit, remote.NewLinks(resolve, s.download)}
+	at := &snapshot{commit: commit}
+	at.links = remote.NewLinks(func(ctx context.Context, key string) (*remote.Link, error) {
+		if link := s.batched(ctx, at, key); link != nil {
+			return link, nil
+		}
+		return s.resolve(ctx, commit, key)
+	}, s.download)
+	return at
 }
 
 // resolve asks without a Range, to which the signature would be bound.

@@ -43,13 +43,20 @@ func (s *Store) page(ctx context.Context, prefix string, recursive bool, token s
 	if err != nil {
 		return nil, "", err
 	}
+	var large []store.Info
 	for _, entry := range entries {
+		if entry.Type != "file" || !strings.HasPrefix(entry.Path, prefix) {
+			continue
+		}
+		info := store.Info{Key: entry.Path, Size: entry.Size, Version: entry.OID}
 		if entry.LFS != nil {
-			entry.OID = entry.LFS.OID
+			info.Version = entry.LFS.OID
+			large = append(large, info)
 		}
-		if entry.Type == "file" && strings.HasPrefix(entry.Path, prefix) {
-			infos = append(infos, store.Info{Key: entry.Path, Size: entry.Size, Version: entry.OID})
-		}
+		infos = append(infos, info)
+	}
+	if at := s.pinned.Load(); at != nil && strings.Contains(address.Path, at.commit) {
+		at.batches.add(large)
 	}
 	if link := nextLink.FindStringSubmatch(strings.Join(header.Values("Link"), ",")); link != nil {
 		if address, err = remote.Refer(address, link[1]); err != nil {

@@ -8,11 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
-	"strconv"
 	"strings"
-	"sync/atomic"
-	"time"
 
 	"headrace/internal/store"
 	"headrace/internal/store/httpx"
@@ -105,11 +101,15 @@ func (s *Store) send(ctx context.Context, c call) (response *http.Response, toke
 	if response, token, err = s.login.Send(ctx, s.transport, build); err != nil {
 		return nil, "", err
 	}
-	if wait := quota.note(response); response.StatusCode == http.StatusTooManyRequests {
-		httpx.Discard(response)
-		return nil, "", limited(wait)
+	if response.StatusCode != http.StatusTooManyRequests {
+		quota.note(response)
+		return response, token, nil
 	}
-	return response, token, nil
+	// Commits have a limit of their own, of which the RateLimit header says nothing.
+	if message := messageOf(response); strings.Contains(message, "repository commits") {
+		return nil, "", commitsLimited(remote.Quote(message, token))
+	}
+	return nil, "", limited(quota.note(response))
 }
 
 // download reads a link. That of a small file is the Hub's own.
@@ -121,10 +121,15 @@ func (s *Store) download(request *http.Request) (*http.Response, error) {
 	return httpx.Follow(s.transport, request, response)
 }
 
-func explain(response *http.Response, token string) error {
+// messageOf closes a refusal.
+func messageOf(response *http.Response) string {
 	var refusal struct{ Error string }
 	_ = remote.Decode(response, json.Unmarshal, &refusal) // the status and the headers are enough
-	message := cmp.Or(response.Header.Get("X-Error-Message"), refusal.Error)
+	return cmp.Or(response.Header.Get("X-Error-Message"), refusal.Error)
+}
+
+func explain(response *http.Response, token string) error {
+	message := messageOf(response)
 	cause := strings.TrimSuffix(httpx.Status(response)+": "+remote.Quote(message, token), ": ")
 	switch code, status := response.Header.Get("X-Error-Code"), response.StatusCode; {
 	case code == "GatedRepo":
@@ -143,37 +148,4 @@ func explain(response *http.Response, token string) error {
 		return fmt.Errorf("%w (%s): try again", errConflict, cause)
 	}
 	return httpx.Retryable(response, fmt.Errorf("the Hub answered %s", cause))
-}
-
-// limit is one of the Hub's quotas. Once it is used up, no request goes out until it is reset.
-type limit struct{ until atomic.Pointer[time.Time] }
-
-var rateLimit = regexp.MustCompile(`\br=(\d+)\s*;\s*t=(\d{1,4})\b`)
-
-func (l *limit) check() error {
-	if until := l.until.Load(); until != nil && time.Now().Before(*until) {
-		return limited(time.Until(*until))
-	}
-	return nil
-}
-
-// note returns how long the answer says to wait.
-func (l *limit) note(response *http.Response) time.Duration {
-	refused, text := response.StatusCode == http.StatusTooManyRequests, ""
-	if m := rateLimit.FindStringSubmatch(response.Header.Get("Ratelimit")); m != nil && (refused || m[1] == "0") {
-		text = m[2]
-	} else if refused {
-		text = response.Header.Get("Retry-After")
-	}
-	seconds, err := strconv.ParseUint(text, 10, 12)
-	if err != nil {
-		return 0
-	}
-	wait := time.Duration(seconds) * time.Second
-	l.until.Store(new(time.Now().Add(wait)))
-	return wait
-}
-
-func limited(wait time.Duration) error {
-	return store.TransientAfter(fmt.Errorf("the Hub's rate limit is used up for %v: a token raises it, and fewer, larger files need less of it", wait.Round(time.Second)), wait)
 }

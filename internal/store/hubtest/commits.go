@@ -75,7 +75,10 @@ type pointer struct {
 }
 
 func (h *Hub) batch(w http.ResponseWriter, r *http.Request, _ *repo, _ string) {
-	var asked struct{ Objects []pointer }
+	var asked struct {
+		Operation string
+		Objects   []pointer
+	}
 	if !parsed(w, r, &asked) {
 		return
 	}
@@ -89,7 +92,9 @@ func (h *Hub) batch(w http.ResponseWriter, r *http.Request, _ *repo, _ string) {
 			}
 			upload = object{"href": h.URL + "/api/complete_multipart?signature=SECRET", "header": header}
 		}
-		if h.large[o.OID] == nil {
+		if asked.Operation == "download" {
+			answer["actions"] = object{"download": object{"href": h.Files.link("/" + o.OID)}}
+		} else if h.large[o.OID] == nil {
 			answer["actions"] = object{"upload": upload, "verify": object{"href": h.URL + "/datasets/" + repoID(r) + ".git/info/lfs/objects/verify"}}
 		}
 		objects = append(objects, answer)
@@ -135,6 +140,10 @@ func (h *Hub) verify(w http.ResponseWriter, r *http.Request, _ *repo, _ string) 
 }
 
 func (h *Hub) commit(w http.ResponseWriter, r *http.Request, found *repo, head string) {
+	if h.CommitsUsedUp.Load() {
+		refuse(w, http.StatusTooManyRequests, "", "You have exceeded the rate limit for repository commits (128 per hour). You can retry this action in 12 minutes.")
+		return
+	}
 	added, deleted := tree{}, []string{}
 	for lines := json.NewDecoder(r.Body); lines.More(); {
 		var line struct {

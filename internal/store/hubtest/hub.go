@@ -26,6 +26,10 @@ type Hub struct {
 	Requests, Resolves, Commits atomic.Int64
 	// Quota is how many more requests pass before the rate limit, which then names a wait of one second.
 	Quota atomic.Int64
+	// Page is the entries of a listing's page, and Refreshes counts the OAuth tokens that were issued.
+	Page, Refreshes atomic.Int64
+	// CommitsUsedUp refuses commits, as the hourly limit does.
+	CommitsUsedUp atomic.Bool
 
 	mu    sync.Mutex
 	repos map[string]*repo
@@ -58,6 +62,7 @@ const hubPage = 3
 func StartHub() *Hub {
 	h := &Hub{repos: map[string]*repo{}, large: map[string][]byte{}, parts: map[string][]byte{}}
 	h.Quota.Store(1 << 40)
+	h.Page.Store(hubPage)
 	h.Files = startFileServer(http.StatusForbidden, h.transfer)
 	routes := http.NewServeMux()
 	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request, *repo, string){
@@ -75,6 +80,7 @@ func StartHub() *Hub {
 	} {
 		routes.HandleFunc(pattern, h.inRepo(handle))
 	}
+	routes.HandleFunc("POST /oauth/token", h.refresh)
 	routes.HandleFunc("POST /api/repos/create", h.create)
 	routes.HandleFunc("POST /api/complete_multipart", h.completeParts)
 	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -89,6 +95,15 @@ func StartHub() *Hub {
 		routes.ServeHTTP(w, r)
 	}))
 	return h
+}
+
+// refresh takes RefreshToken only once.
+func (h *Hub) refresh(w http.ResponseWriter, r *http.Request) {
+	if r.FormValue("grant_type") != "refresh_token" || r.FormValue("client_id") == "" || r.FormValue("refresh_token") != RefreshToken || h.Refreshes.Add(1) > 1 {
+		reply(w, http.StatusBadRequest, object{"error": "invalid_grant", "error_description": r.FormValue("refresh_token")})
+		return
+	}
+	reply(w, http.StatusOK, object{"access_token": Token, "refresh_token": RefreshToken + "-2", "expires_in": 30 * 86400})
 }
 
 // Close stops both hosts.
@@ -200,7 +215,7 @@ func (h *Hub) list(w http.ResponseWriter, r *http.Request, found *repo, commit s
 	}
 	page := []object{}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if len(page) == hubPage {
+		if len(page) == int(h.Page.Load()) {
 			query.Set("cursor", name)
 			w.Header().Set("Link", fmt.Sprintf(`<%s%s?%s>; rel="next"`, h.URL, r.URL.EscapedPath(), query.Encode()))
 			break

@@ -39,6 +39,9 @@ func NewLinks(resolve func(context.Context, string) (*Link, error), send func(*h
 	return &Links{resolve: resolve, send: send, known: known}
 }
 
+// Add keeps a link that came unasked.
+func (l *Links) Add(link *Link) { l.known.Add(link.Key, link) }
+
 // Get returns a key's link.
 func (l *Links) Get(ctx context.Context, key string) (*Link, error) {
 	if link, ok := l.known.Get(key); ok {
