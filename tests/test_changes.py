@@ -137,7 +137,7 @@ def test_a_file_added_to_thousands_fails_the_reads(tmp_path):
         (tmp_path / f"{i:04}.jsonl").write_text('{"cls": 1}\n')
     cli("index", tmp_path, "--publish")
     (tmp_path / "new.jsonl").write_text('{"cls": 2}\n')
-    with pytest.raises(hr.Error, match="new.jsonl was added after indexing"):
+    with pytest.raises(hr.Error, match=r"new.jsonl was added after indexing"):
         loader = hr.Loader(hr.open(tmp_path), 100, output="numpy")
         for _ in range(1000):  # the listing runs beside the first reads
             flat(map(real, loader))

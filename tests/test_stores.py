@@ -274,7 +274,7 @@ def test_a_200_gb_kaggle_zip_is_read_in_place(hubs):
         assert after["kaggle_calls"] == before["kaggle_calls"] + 1
         assert after["kaggle_bytes"] < before["kaggle_bytes"] + 2_000_000
         assert ds[39]["data"] == payload(39, 3000)
-        assert len(hr.open("kaggle://competitions/scans")) == 81
+        assert len(hr.open("kaggle://competitions/scans", format_options={"sample": "file"})) == 81
         assert [row["label"] for row in hr.open("kaggle://competitions/scans::train.csv")] == [0, 1] * 20
     finally:
         path.unlink()

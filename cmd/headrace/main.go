@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/pprof"
 	"syscall"
 
@@ -31,7 +32,7 @@ func main() {
 	case errors.Is(err, context.Canceled):
 		os.Exit(130)
 	case err != nil:
-		notify(explain.Text(err))
+		notify(echoed.ReplaceAllString(explain.Text(err), "$1$2$3$4"))
 		os.Exit(1)
 	}
 }
@@ -40,6 +41,9 @@ var notify = explain.Once(func(message string) { fmt.Fprintln(os.Stderr, "headra
 
 // commands holds what the file of each command adds.
 var commands []func() *cobra.Command
+
+// echoed matches the parser's copy of an option that lacks its "=", or of a URL in a command's place. Either may hold a secret.
+var echoed = regexp.MustCompile(`^(invalid argument) ".*"( for "--\w+-option")|^(unknown command) ".*[:?].*"( for )`)
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{

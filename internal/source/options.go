@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"headrace/internal/store"
+	"headrace/internal/store/hf"
 )
 
 // These options mean the same to every store, and send nothing anywhere.
@@ -14,7 +15,7 @@ var sharedOptions = []string{"ca_bundle", "anonymous"}
 
 func kindsOf(addresses, others []string) (used []*store.Kind) {
 	for _, address := range slices.Concat(addresses, others) {
-		kind := kindOf(address)
+		kind := kindOf(hf.FromURL(address))
 		if isDVC(address) {
 			kind = &dvcKind
 		}

@@ -56,3 +56,35 @@ func TestLabelsHoldNoSecret(t *testing.T) {
 		require.NotContains(t, err.Error(), "SECRET")
 	}
 }
+
+// Parse makes no request.
+func TestMistypedURLsAreNotRepeated(t *testing.T) {
+	storetest.IsolateAll(t)
+	specs := []string{
+		"https:/SECRET@a.test/a", "https//SECRET@a.test/a", "https://me:x/SECRET@a.test/a", "https:/me:SECRET@a.test/a.dvc", "https:/me:SECRET@a.test/{0..1",
+		"a.test/a?X-Amz-Signature=SECRET", "https:/a.test/a?sv=1&sig=SECRET", "http://a.test/a&X-Amz-Signature=SECRET", "http://a.test/a%3Fsig%3DSECRET",
+		"http://a.test/a.zip::a.csv?sig=SECRET", "s3:/KEY:x/SECRET@b/a", "s3://KEY:x/SECRET@b/a",
+	}
+	for _, start := range []string{"https:/", "https//", "https:", "https;//", "htps://", "://", "", " https://", `"https://`, "https://https://", "file://", `https:\\`} {
+		specs = append(specs, start+"me:SECRET@a.test/a")
+	}
+	for _, spec := range specs {
+		_, err := source.Parse(t.Context(), []string{spec}, nil)
+		require.Error(t, err, spec)
+		require.NotContains(t, err.Error(), "SECRET")
+	}
+	for _, spec := range []string{"/runs/12:30@lab/*.tar", "a.zip::icon@2x.png", "https://a.test:8/icon@2x.png", "https://a.test/a?x=1&sig=2", "s3://b/12:30@lab/a"} {
+		_, err := source.Parse(t.Context(), []string{spec}, nil)
+		require.NoError(t, err, spec)
+	}
+}
+
+func TestAFileOnTheHubTakesOnlyItsOwnToken(t *testing.T) {
+	storetest.IsolateAll(t)
+	const file = "https://huggingface.co/datasets/o/n/resolve/main/a.tar"
+	from, err := source.Parse(t.Context(), []string{file}, nil)
+	require.NoError(t, err)
+	require.Equal(t, "hf://datasets/o/n@main/a.tar", from.Label)
+	_, err = source.Parse(t.Context(), []string{file, "s3://b/a"}, map[string]string{"token": "SECRET"})
+	require.ErrorContains(t, err, "call it aws_token or hf_token")
+}

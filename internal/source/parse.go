@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"headrace/internal/store"
+	"headrace/internal/store/hf"
 	"headrace/internal/store/retry"
 )
 
@@ -85,7 +86,10 @@ func (a Access) Parse(ctx context.Context, specs []string) (*Source, error) {
 
 // interpret returns a source's name for people, the addresses that it stands for, and its path inside an archive.
 func (s *sites) interpret(ctx context.Context, spec string) (label string, addresses []string, inside string, err error) {
-	if isDVC(spec) {
+	if err := refuseMistyped(spec); err != nil {
+		return "", nil, "", err
+	}
+	if spec = hf.FromURL(spec); isDVC(spec) {
 		addresses, inside, err = s.splitDVC(ctx, spec)
 		return redact(spec), addresses, inside, err
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -87,4 +88,27 @@ func redact(address string) string {
 		rest = rest[:end]
 	}
 	return name + "://" + rest
+}
+
+var (
+	// brokenLogin matches user:password@ and token@ after a scheme that is mistyped or missing.
+	brokenLogin = regexp.MustCompile(`^(?i:file://)?([^/:@]*:[^:@][^@]*|[\s"'<(]*\w+(:|;/|:?//|:\\)[/\\]*[^/@]*)@`)
+	// secondLogin matches one after a doubled scheme, and strayQuery a signature whose question mark is lost.
+	secondLogin = regexp.MustCompile(`^\w+://+\w+:/+[^/]*@`)
+	strayQuery  = regexp.MustCompile(`(?i)^[^?]*(&|%3F|%26)(x-amz-|x-goog-)?(sig|signature|credential|security-token|token)(=|%3D)`)
+)
+
+// refuseMistyped refuses a URL whose secret would pass for a part of its path, and so be shown in errors.
+func refuseMistyped(address string) error {
+	outer, inside, _ := strings.Cut(address, "::")
+	mistyped := secondLogin.MatchString(address) || strayQuery.MatchString(address) || !strings.Contains(outer, "[") && signedQuery.MatchString(inside)
+	if schemeOf(address) == "file" {
+		first, _, _ := strings.Cut(outer, "/")
+		mistyped = (mistyped || signedQuery.MatchString(address) || brokenLogin.MatchString(outer) && !exists(first)) && !existsLocally(outer)
+	}
+	if !mistyped || strings.HasPrefix(strings.TrimSpace(address), "pipe:") {
+		return nil
+	}
+	return errors.New(`an address looks like a mistyped URL, and is not repeated here as it may hold a secret: write scheme://host/path, ` +
+		`with any query string after a "?" and before any "::"`)
 }

@@ -66,6 +66,9 @@ func (s *sites) locate(ctx context.Context, address string) (*site, string, erro
 }
 
 func split(address string) (where place, key string, err error) {
+	if err := refuseMistyped(address); err != nil {
+		return where, "", err
+	}
 	switch where.kind = kindOf(address); {
 	case where.kind == nil:
 		err = fmt.Errorf("%s: %w: the schemes are %s; reach another store through its S3 endpoint, HTTPS or a mount",

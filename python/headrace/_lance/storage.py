@@ -1,6 +1,7 @@
 """Puts our locations and storage options into pylance's words."""
 
 import os
+import re
 from urllib.parse import unquote
 
 from .._engine import ArgumentError
@@ -17,10 +18,13 @@ _SPELLINGS = {
 }
 _THEIRS = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 _ONLY_BY_VARIABLE = {"profile": "AWS_PROFILE", "profile_name": "AWS_PROFILE", "ca_bundle": "SSL_CERT_FILE"}
+_SECRET = re.compile(r"^(?!(?:az|abfss?)://[\w-]+@)[^/]*(?::|//)/*[^/]*(?::[^@]*)?@|[?&][\w-]+=")
 
 
 def locate(source: str) -> str:
     """A path becomes absolute, so that it keeps its meaning in another process."""
+    if _SECRET.search(source) and not os.path.exists(source):
+        raise ArgumentError("a Lance address has a login or a query string: give its secrets as storage options")
     scheme, is_url, rest = source.partition("://")
     if not is_url:
         return os.path.abspath(os.path.expanduser(source))
