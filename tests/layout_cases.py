@@ -40,6 +40,8 @@ AGREED = [
     {"train": "train.csv", "validation": "validation.csv", "test": "test.csv"},
     {"train": "training.jsonl", "validation": "dev.jsonl", "test": "testing.jsonl"},
     {"train": "train.txt", "validation": "valid.txt", "test": "test.txt"},
+    {"train": "train-00.txt train-01.txt", "test": "test.txt"},
+    {"train": "train/data.txt", "test": "test/data.txt"},
     {"train": "ptb.train.txt", "test": "ptb.test.txt"},
     {"train": "squad-train.jsonl", "validation": "squad-dev.jsonl"},
     {"train": "train_0.csv train_1.csv", "test": "test_0.csv test_1.csv"},

@@ -99,9 +99,15 @@ def test_yolo(place, shape):
     assert [(s["images"], s["labels"]) for s in ds] == [(content(names[3]), names[4]), (content(names[5]), None)]
 
 
+def test_a_split_without_masks_has_no_label(tmp_path):
+    write(tmp_path, "train/images/1.jpg train/masks/1.png test/images/2.jpg")
+    for ds in (hr.open(tmp_path, split="test"), hr.open(tmp_path / "test")):
+        assert "label" not in ds.schema.names
+
+
 def test_two_readings_are_both_named(place):
     source = place("left/1.png left/2.png right/1.png right/2.png")
-    with pytest.raises(hr.Error, match='left, right.*"stem".*"file"'):
+    with pytest.raises(hr.Error, match=r'left, right.*"stem".*"file"'):
         hr.open(source)
     assert hr.open(source, format_options={"sample": "stem"})[1]["right"] == content("right/2.png")
     assert [s["label"] for s in hr.open(source, format_options={"sample": "file"})] == [0, 0, 1, 1]
@@ -129,7 +135,7 @@ def test_annotations_are_never_lost(place, names, split, lost):
 
 
 @pytest.mark.parametrize("remote", [False, True])
-@pytest.mark.parametrize("kept", ["ant cat", "cat"])
+@pytest.mark.parametrize("kept", ["ant cat", "cat", "ant bee cat"])
 def test_classes_agree_between_splits(tmp_path, s3, remote, kept):
     write(tmp_path, "train/ant/0.jpg train/bee/0.jpg train/cat/0.jpg")
     write(tmp_path, " ".join(f"val/{name}/0.jpg" for name in kept.split()))
@@ -166,7 +172,7 @@ def test_documents_stay_whole(tmp_path):
 def test_a_loading_script_is_no_data(tmp_path):
     script = "import datasets\n\nclass Squad(datasets.GeneratorBasedBuilder):\n    pass\n"
     write(tmp_path, {"squad.py": script, "README.md": "# SQuAD", "dataset_infos.json": "{}", "urls.txt": "a"})
-    with pytest.raises(hr.Error, match="loading script squad.py.*refs/convert/parquet"):
+    with pytest.raises(hr.Error, match=r"loading script squad.py.*refs/convert/parquet"):
         hr.open(tmp_path)
     assert paths(hr.open(write(tmp_path, "data/train.jsonl"))) == ["data/train.jsonl"]
     assert len(hr.open(write(tmp_path / "code", "a.py b.py"))) == 2

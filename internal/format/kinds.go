@@ -97,6 +97,13 @@ func NamesInputs(part string) bool { return hasWord(part, inputWords) && !NamesA
 // NamesAnnotations reports whether a name says that it holds what belongs to other files, as masks does.
 func NamesAnnotations(part string) bool { return hasWord(part, annotationWords) }
 
+// HasRoles recognises images beside masks, and train beside train_masks.
+func HasRoles(folders []string) bool {
+	return slices.ContainsFunc(folders, NamesAnnotations) && slices.ContainsFunc(folders, func(name string) bool {
+		return NamesInputs(name) || UsualSplit(name) != ""
+	})
+}
+
 func hasWord(part string, words []string) bool {
 	for word := range strings.FieldsFuncSeq(strings.ToLower(part), isSeparator) {
 		if slices.Contains(words, word) {

@@ -9,6 +9,12 @@ type Pager interface {
 	Page(ctx context.Context, prefix string, recursive bool, token string) ([]Info, string, error)
 }
 
+// FolderPager is a Store that can name folders without listing their files.
+type FolderPager interface {
+	// FolderPage is Page for the names of the folders directly below a prefix that ends in a slash.
+	FolderPage(ctx context.Context, prefix, token string) ([]string, string, error)
+}
+
 // Walker is a Store that can leave whole folders out of a listing.
 type Walker interface {
 	// Walk is a recursive List of what keep accepts. Keep may be called concurrently.

@@ -82,7 +82,7 @@ func (r *Rule) Share(others [][]string, known bool) {
 		grown = false
 		for _, other := range others {
 			meets := slices.ContainsFunc(other, func(name string) bool { _, found := slices.BinarySearch(all, name); return found })
-			if joined := union(all, other); len(other) > 1 && len(joined) > len(all) && (meets || known && r.names != nil) {
+			if joined := union(all, other); len(other) > 1 && !format.HasRoles(other) && len(joined) > len(all) && (meets || known && r.names != nil) {
 				all, grown = joined, true
 			}
 		}

@@ -123,7 +123,7 @@ func (r *Rule) findSplit(folders [][]string, asked string) error {
 	}
 	// Splits lie below the folders that all share, and those such as images and labels.
 	names := namesAt(folders, 0)
-	for len(names) > 0 && !areSplits(names) && !answers(names, asked) && (len(names) == 1 || hasRoles(names)) {
+	for len(names) > 0 && !areSplits(names) && !answers(names, asked) && (len(names) == 1 || format.HasRoles(names)) {
 		r.splitLevel++
 		names = namesAt(folders, r.splitLevel)
 	}

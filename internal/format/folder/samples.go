@@ -29,7 +29,7 @@ func (r *Rule) findSamples(names []string, sample string) (labelled bool) {
 		r.revised = true
 		folders := foldersOf(names)
 		if s.roleLevel >= 0 {
-			return !hasRoles(namesAt(folders, s.roleLevel))
+			return !format.HasRoles(namesAt(folders, s.roleLevel))
 		}
 		return slices.ContainsFunc(classesOf(folders).own, func(name string) bool { return !isShardNumber(name) })
 	case sample == "" && !certain:
@@ -40,13 +40,6 @@ func (r *Rule) findSamples(names []string, sample string) (labelled bool) {
 	return true
 }
 
-// hasRoles recognises images beside masks, and train beside train_masks.
-func hasRoles(folders []string) bool {
-	return slices.ContainsFunc(folders, format.NamesAnnotations) && slices.ContainsFunc(folders, func(name string) bool {
-		return format.NamesInputs(name) || format.UsualSplit(name) != ""
-	})
-}
-
 // findRoles finds folders that may each hold a part of a sample. That is certain if their names say so, and all annotations pair up.
 func findRoles(names []string) (_ *stems, _ census, certain bool) {
 	folders := foldersOf(names)
@@ -55,7 +48,7 @@ func findRoles(names []string) (_ *stems, _ census, certain bool) {
 		if len(roles) == 0 {
 			return nil, census{}, false
 		}
-		named := hasRoles(roles)
+		named := format.HasRoles(roles)
 		if !named && (len(roles) < 2 || len(roles) > mostRoles || !mayBeRoles(roles, names, level)) {
 			continue
 		}

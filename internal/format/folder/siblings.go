@@ -30,7 +30,7 @@ func (r *Rule) shareWithSiblings(ctx context.Context, home source.Folder) error 
 	group, ctx := errgroup.WithContext(ctx)
 	for i, sibling := range siblings {
 		group.Go(func() (err error) {
-			others[i], err = foldersAt(ctx, source.Folder{Store: home.Store, Prefix: strings.TrimSuffix(home.Prefix, own) + sibling}, r.level)
+			others[i], err = foldersAt(ctx, source.Folder{Store: home.Store, Prefix: strings.TrimSuffix(home.Prefix, own) + sibling}, r.level, r.own)
 			if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDenied) || errors.Is(err, store.ErrUnsupported) {
 				return nil
 			}
@@ -49,11 +49,14 @@ type folderLister interface {
 	Folders(ctx context.Context, prefix string) ([]string, error)
 }
 
-// foldersAt returns the sorted names of the folders at a level below root that hold files.
-func foldersAt(ctx context.Context, root source.Folder, level int) ([]string, error) {
+// foldersAt returns the sorted names of the folders at a level below root that hold files. Whether an own class does makes no difference.
+func foldersAt(ctx context.Context, root source.Folder, level int, own []string) ([]string, error) {
 	if lister, ok := store.As[folderLister](root.Store); ok && level == 0 {
-		if names, err := lister.Folders(ctx, root.Prefix); !errors.Is(err, store.ErrUnsupported) {
-			return slices.Sorted(slices.Values(slices.DeleteFunc(names, isHidden))), err
+		names, err := lister.Folders(ctx, root.Prefix)
+		if names = union(slices.DeleteFunc(names, isHidden), nil); err == nil && len(union(names, own)) == len(own) {
+			return names, nil
+		} else if err != nil && !errors.Is(err, store.ErrUnsupported) {
+			return nil, err
 		}
 	}
 	walker, ok := store.As[store.Walker](root.Store)

@@ -131,7 +131,7 @@ func (l *layout) classes() []string {
 		for _, file := range mediaOf(s) {
 			names[classOf(file)], depths[strings.Count(file.Name, "/")] = true, true
 		}
-		if len(depths) == 1 && len(names) > 1 {
+		if len(depths) == 1 && len(names) > 1 && !format.HasRoles(slices.Collect(maps.Keys(names))) {
 			maps.Copy(all, names)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -39,9 +40,10 @@ func detect(ctx context.Context, listing *source.Listing) (bool, error) {
 		return false, nil
 	}
 	first := files[0]
+	nested := slices.ContainsFunc(files, func(o *store.Object) bool { return path.Dir(o.Name) != path.Dir(first.Name) })
+	isDocument := func(o *store.Object) bool { return !isShard(o, nested) }
 	if !slices.ContainsFunc(files, func(o *store.Object) bool { return !format.HasExtension(o.Name, extensions...) }) {
-		return len(files) == 1 && path.Dir(first.Name) == "." || format.TotalSize(files)/int64(len(files)) > largestDocument ||
-			!slices.ContainsFunc(files, isDocument), nil
+		return len(files) == 1 || format.TotalSize(files)/int64(len(files)) > largestDocument || !slices.ContainsFunc(files, isDocument), nil
 	}
 	// As in wiki.train.raw. Binary files have these extensions too.
 	if slices.ContainsFunc(files, func(o *store.Object) bool { return !format.HasExtension(o.Name, ".raw", ".tokens") || isDocument(o) }) {
@@ -53,17 +55,15 @@ func detect(ctx context.Context, listing *source.Listing) (bool, error) {
 	return end >= 0 && utf8.Valid(head[:end]) && bytes.IndexByte(head, 0) < 0, err
 }
 
-// isDocument holds unless a file is named as a split or a shard. Numbered ones such as train_17.txt are documents while they are small.
-func isDocument(file *store.Object) bool {
-	const smallestShard = 1 << 20
+// isShard holds for a file that is named as a split or a shard. A small train_17.txt is a document if folders may label it.
+func isShard(file *store.Object, nested bool) bool {
 	stem, extension := format.CutExtension(path.Base(file.Name))
-	switch {
-	case format.IsNumbered(stem):
-		return false
-	case format.SplitWord(stem) == "":
-		return extension == format.PlainExtension(file.Name) || file.Size < smallestShard
+	large := file.Size >= 1<<20
+	if format.SplitWord(stem) == "" {
+		compressed := extension != format.PlainExtension(file.Name)
+		return format.IsNumbered(stem) || compressed && large
 	}
-	return file.Size < smallestShard && '0' <= stem[len(stem)-1] && stem[len(stem)-1] <= '9'
+	return large || !nested || strings.TrimRight(stem, "0123456789") == stem
 }
 
 type reader struct {

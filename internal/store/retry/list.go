@@ -29,6 +29,24 @@ func (s *retrying) Walk(ctx context.Context, prefix string, keep func(string, bo
 	})
 }
 
+// Folders names those directly below a prefix, if the store is a store.FolderPager.
+func (s *retrying) Folders(ctx context.Context, prefix string) (names []string, err error) {
+	pager, ok := s.inner.(store.FolderPager)
+	if !ok {
+		return nil, store.ErrUnsupported
+	}
+	for token, more := "", true; more && err == nil; more = token != "" {
+		err = s.do(ctx, prefix, s.policy.Stall/2, func(ctx context.Context) error {
+			page, next, err := pager.FolderPage(ctx, prefix, token)
+			if err == nil {
+				names, token = append(names, page...), next
+			}
+			return err
+		})
+	}
+	return names, err
+}
+
 type retryingPager struct {
 	store *retrying
 	inner store.Pager

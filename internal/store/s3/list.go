@@ -19,6 +19,7 @@ type listPage struct {
 	IsTruncated           bool
 	NextContinuationToken string
 	EncodingType          string
+	CommonPrefixes        []struct{ Prefix string }
 	Contents              []struct {
 		Key, ETag string
 		Size      int64
@@ -32,14 +33,7 @@ func (s *Store) List(ctx context.Context, prefix string, recursive bool, visit f
 
 // Page is one ListObjectsV2 request.
 func (s *Store) Page(ctx context.Context, prefix string, recursive bool, token string) ([]store.Info, string, error) {
-	query := url.Values{"list-type": {"2"}, "encoding-type": {"url"}, "prefix": {prefix}}
-	if !recursive {
-		query.Set("delimiter", "/")
-	}
-	if token != "" {
-		query.Set("continuation-token", token)
-	}
-	page, err := s.page(ctx, strings.ReplaceAll(query.Encode(), "+", "%20"))
+	page, err := s.page(ctx, prefix, recursive, token)
 	if err != nil {
 		return nil, "", s.name(prefix, err)
 	}
@@ -55,17 +49,33 @@ func (s *Store) Page(ctx context.Context, prefix string, recursive bool, token s
 		}
 		infos[i] = store.Info{Key: entry.Key, Size: entry.Size, Version: version(entry.ETag)}
 	}
-	if !page.IsTruncated {
-		return infos, "", nil
-	}
-	if page.NextContinuationToken == "" || page.NextContinuationToken == token {
-		return nil, "", s.name(prefix, fmt.Errorf("%w: the server cuts the listing short and gives no way to go on: name the files with braces or a list", store.ErrUnsupported))
-	}
 	return infos, page.NextContinuationToken, nil
 }
 
-func (s *Store) page(ctx context.Context, query string) (*listPage, error) {
-	response, err := s.do(ctx, call{method: http.MethodGet, query: query})
+// FolderPage implements store.FolderPager.
+func (s *Store) FolderPage(ctx context.Context, prefix, token string) (names []string, next string, err error) {
+	page, err := s.page(ctx, prefix, false, token)
+	if err != nil {
+		return nil, "", s.name(prefix, err)
+	}
+	for _, folder := range page.CommonPrefixes {
+		if plain, err := url.QueryUnescape(folder.Prefix); err == nil && page.EncodingType == "url" {
+			folder.Prefix = plain
+		}
+		names = append(names, strings.TrimSuffix(strings.TrimPrefix(folder.Prefix, prefix), "/"))
+	}
+	return names, page.NextContinuationToken, nil
+}
+
+func (s *Store) page(ctx context.Context, prefix string, recursive bool, token string) (*listPage, error) {
+	query := url.Values{"list-type": {"2"}, "encoding-type": {"url"}, "prefix": {prefix}}
+	if !recursive {
+		query.Set("delimiter", "/")
+	}
+	if token != "" {
+		query.Set("continuation-token", token)
+	}
+	response, err := s.do(ctx, call{method: http.MethodGet, query: encodeQuery(query)})
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +87,11 @@ func (s *Store) page(ctx context.Context, query string) (*listPage, error) {
 	var page listPage
 	if err := xml.Unmarshal(text, &page); err != nil {
 		return nil, fmt.Errorf("%s does not answer with an S3 listing (%w): check that the endpoint is the S3 API, and not a console", s.route.Load().host, err)
+	}
+	if !page.IsTruncated {
+		page.NextContinuationToken = ""
+	} else if page.NextContinuationToken == "" || page.NextContinuationToken == token {
+		return nil, fmt.Errorf("%w: the server cuts the listing short and gives no way to go on: name the files with braces or a list", store.ErrUnsupported)
 	}
 	return &page, nil
 }
