@@ -129,6 +129,8 @@ func (s *blocks) read(p *piece, picker *picker, ids dataset.List, run order.Run,
 	}
 	if run.Shuffle != nil {
 		p.samples = shuffled(p.samples, run.Shuffle)
+	} else if first := p.samples[0]; ids == nil && first.Row == 0 && first.Chunk == p.samples[count-1].Chunk {
+		p.chunk, p.id, p.shard, p.samples = first.Chunk, first.ID, first.Shard, nil // which spares the collector a list
 	}
 	buffers, bytes := picker.flush()
 	bytes = min(bytes, count*(mostExpansion*stored+4*sampleBytes)+leastPiece)

@@ -9,7 +9,7 @@ const (
 	// leastPiece is what a lane should have room to read at once, beside its stream.
 	leastPiece    = 128 << 10
 	longestWindow = 1 << 22
-	mostStreams   = 1024
+	mostStreams   = 512
 	// Lanes get blocksInLane blocks where there are enough. With manyBlocks each, it costs little to begin within one.
 	blocksInLane, manyBlocks = 4, 16
 	// A lane of few blocks begins up to one part in latestStart into its first, and reads what it passed over last.
@@ -28,7 +28,10 @@ func (p *Plan) streams(blocks, hold int64) int64 {
 	if p.WorldSize > lanes {
 		lanes = min(lanes, lanesPerRank) * p.WorldSize
 	}
-	lanes = min(lanes, max(mostStreams, p.WorldSize), max(1, blocks), max(leastLanes, p.WorldSize, blocks/blocksInLane))
+	lanes = min(lanes, max(mostStreams, p.WorldSize), max(1, blocks))
+	if blocks >= 2*leastLanes { // or else a few lanes would have twice the share of the others
+		lanes = min(lanes, max(leastLanes, p.WorldSize, blocks/blocksInLane))
+	}
 	if blocks >= manyBlocks*lanes && lanes > p.WorldSize {
 		return powerOfTwoUpTo(lanes) // which most often ends with a rank's slots
 	}

@@ -9,7 +9,7 @@ import (
 const (
 	// A block's first sample is read twice, so it has at least leastExtent.
 	leastExtent          = 32
-	extentLanesPerSample = 16
+	extentLanesPerSample = 8
 	storedExtent         = 32 << 20
 	// A line of unequal lanes repeats after so many steps. Lanes within one part in nearlyEqual count as equal.
 	leastPeriod, mostPeriod  = 1 << 8, 1 << 16
@@ -124,19 +124,36 @@ func (p *Plan) extents(at Position) *Epoch {
 	return &Epoch{Lanes: len(weights), Route: route, turn: w.turn, exactly: w.exactly}
 }
 
-// routeBlocks permutes all blocks, as bytes say too little of samples for a lane to keep to one stretch.
-// It returns the lanes' weights.
+// routeBlocks has the lanes draw on all stretches of the stored order at once. As bytes say too little of samples for
+// a lane to keep to one stretch, all move on by the same random distance for each block. It returns the lanes' weights.
 func (p *Plan) routeBlocks(route *Route, at Position) []int64 {
 	sizes, starts, lanes := p.Uncounted.Sizes, p.Uncounted.starts(at.Block), at.Last().Lanes
 	blocks := starts[len(sizes)]
 	route.Blocks = blocks
+	before := func(lane int64) int64 {
+		if p.Shuffle {
+			return scale(blocks, lane, lanes)
+		}
+		return spread(blocks, lanes, lane)
+	}
+	// A rank has adjacent lanes, which must not have adjacent stretches.
+	places := NewPermutation(lanes, p.Seed, at.Epoch)
+	own := func(lane int) (place, first, count int64) {
+		if place = int64(lane); p.Shuffle {
+			place = places.At(place)
+		}
+		return place, before(place), before(place+1) - before(place)
+	}
 	route.Extent = func(lane int, n int64) Extent {
-		first := spread(blocks, lanes, int64(lane))
-		count := spread(blocks, lanes, int64(lane)+1) - first
+		stretch, first, count := own(lane)
 		block, pass := first+n%count, n/count
 		if p.Shuffle {
-			permutation := NewPermutation(blocks, p.Seed, at.Epoch, pass)
-			block = permutation.At(block)
+			round := n % count
+			if round < blocks/lanes {
+				stretch = (stretch + int64(uint64(keyOf(p.Seed, at.Epoch, pass, round))%uint64(lanes))) % lanes
+			}
+			within := NewPermutation(before(stretch+1)-before(stretch), p.Seed, at.Epoch, pass, stretch)
+			block = before(stretch) + within.At(round)
 		} else if lanes > 1 { // or a lane whose blocks hold nothing would never get others
 			block = (block + pass*(blocks/lanes)) % blocks
 		}
@@ -150,7 +167,7 @@ func (p *Plan) routeBlocks(route *Route, at Position) []int64 {
 	}
 	weights := make([]int64, lanes)
 	for lane := range weights {
-		count := spread(blocks, lanes, int64(lane)+1) - spread(blocks, lanes, int64(lane))
+		_, _, count := own(lane)
 		if weights[lane] = count; blocks > mostWeighed {
 			continue
 		}
