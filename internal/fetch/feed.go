@@ -114,7 +114,9 @@ func (f *Feed) Next(n int) ([]Sample, error) {
 				return nil, err
 			}
 		}
-		if n == 0 {
+		if n == 0 && f.current.err != nil {
+			n = f.BatchSize + 1 // a batch that the planner could not finish must end in its error
+		} else if n == 0 {
 			n = f.current.size
 		}
 		if err := f.deliver(n); err != nil {
