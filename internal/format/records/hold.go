@@ -15,7 +15,7 @@ const (
 	sampledShards = 8
 )
 
-// carried is the most that a range keeps between pieces.
+// carried is the most that a range keeps between pieces, beside the start of an unfinished sample.
 func carried(unsized bool, sample int64) int64 {
 	if unsized {
 		return mostCarried + sample

@@ -24,6 +24,8 @@ const (
 // ErrTruncated is a shard that ends inside a sample.
 var ErrTruncated = errors.New("the file ends in the middle of a sample: it is truncated, so copy it again")
 
+var errLimit = errors.New("the piece ends here")
+
 // Input is a shard's bytes, decompressed, with lookahead. Slices that it returns are valid until the next call.
 type Input struct {
 	ctx   context.Context
@@ -45,6 +47,9 @@ type Input struct {
 	err    error
 	// garbled means that the codec failed in a way that casts doubt on the bytes it gave before.
 	garbled bool
+	// limit, unless zero, is an offset that no Peek passes. One that would sets stopped.
+	limit   int64
+	stopped bool
 }
 
 // NewInput reads from memory, so that a Decoder or a test can walk bytes with the code that frames them.
@@ -87,6 +92,18 @@ func (in *Input) Offset() int64 { return in.start + int64(in.next) }
 // Peek returns all bytes at hand without consuming them: at least n, or fewer with io.EOF or a read's error.
 // Memory grows only as bytes arrive, so a corrupt n is harmless.
 func (in *Input) Peek(n int) ([]byte, error) {
+	if in.limit == 0 {
+		return in.peek(n)
+	}
+	room := int(in.limit - in.Offset())
+	data, err := in.peek(min(n, room))
+	if err == nil && n > room {
+		in.stopped, err = true, errLimit
+	}
+	return data[:min(len(data), room)], err
+}
+
+func (in *Input) peek(n int) ([]byte, error) {
 	for len(in.buffer)-in.next < n {
 		if in.err != nil {
 			return in.buffer[in.next:], in.err

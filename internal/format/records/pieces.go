@@ -12,6 +12,8 @@ const (
 	leastSlack, mostSlack = 1 << 10, 8 << 10
 	// mostCarried is what an idle stream keeps of bytes that it could fetch again.
 	mostCarried = 12 << 10
+	// mostUnfinished is the most of a sample that a range carries to its next piece.
+	mostUnfinished = 160 << 10
 	// mostAhead bounds a read whose bytes nothing has asked for yet.
 	mostAhead = 16 << 20
 )
@@ -74,7 +76,9 @@ func (in *Input) fillPiece(missing int64) {
 	}
 	size, spare := missing+p.slack, p.slack
 	if ahead := min(p.goal-end, mostAhead); ahead > missing {
-		size, spare = ahead+p.slack, p.slack+min(p.sample, ahead) // room to finish the last sample where it lies
+		if size = ahead + p.slack; !p.ranged || p.flowEnd > 0 || p.sample > mostUnfinished {
+			spare += min(p.sample, ahead) // room to finish the last sample where it lies
+		}
 	}
 	if in.codec == nil {
 		left := in.shard.Object.Size - end

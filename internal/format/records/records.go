@@ -147,7 +147,7 @@ func (r *Reader) survey(ctx context.Context, shard *format.Shard, probe bool) (*
 	if enterer, ok := r.dialect.(Enterer); ok && probe && in.codec == nil && !doubted {
 		if search := enterer.Search(extra); search != nil {
 			layout.Enterable = true
-			layout.Units[0].Hold = streamState + int64(search.Lookback) + carried(search.Unsized, sample)
+			layout.Units[0].Hold = streamState + int64(search.Lookback) + carried(search.Unsized, sample) + min(sample, mostUnfinished)
 		}
 	}
 	if layout.Schema, err = surveyor.Schema(); err != nil {

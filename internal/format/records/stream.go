@@ -24,6 +24,8 @@ type stream struct {
 	// bounds is nil unless the stream reads a range of a shard that can be entered.
 	bounds  *bounds
 	row, to int64
+	// carriedTo, unless zero, is where the last piece ended within a sample.
+	carriedTo int64
 	// end is io.EOF, or the fault that follows the samples given so far.
 	end error
 }
@@ -136,12 +138,21 @@ func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64)
 	} else if b.from > 0 {
 		s.end = b.enter(in)
 	}
+	// To finish a piece's last sample would take a request of its own, so its start is carried to the next piece.
+	carries := b != nil && in.pieces.flowEnd == 0 && goal < min(b.to, in.shard.Object.Size)
+	s.carriedTo = 0
 	// A range whose end is known has fetched all its samples.
-	for s.end == nil && len(samples) < rows && (len(samples) == 0 || in.Offset()-first < bytes || b != nil && b.stop > 0) {
+	for s.end == nil && len(samples) < rows && (len(samples) == 0 || in.Offset() < goal || in.Offset()-first < bytes || b != nil && b.stop > 0) {
 		start := in.Offset()
 		s.aim(start, goal, rows-len(samples))
-		in.keep = in.next
-		if err := s.reader.dialect.Next(in, s.extra); err != nil {
+		if in.keep, in.stopped = in.next, false; carries && len(samples) > 0 && start < goal && goal-start <= mostUnfinished {
+			in.limit = goal
+		}
+		err := s.reader.dialect.Next(in, s.extra)
+		if in.limit = 0; err != nil && in.stopped {
+			in.next, s.carriedTo = in.keep, goal
+			break
+		} else if err != nil {
 			if s.end = io.EOF; !errors.Is(err, io.EOF) {
 				s.end = in.blame(start, err)
 			}
@@ -160,7 +171,7 @@ func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64)
 		in.buffer = in.buffer[:in.next]
 		in.close()
 	}
-	in.rest(carried(b != nil && b.search.Unsized, in.pieces.sample))
+	in.rest(max(0, s.carriedTo-in.Offset()) + carried(b != nil && b.search.Unsized, in.pieces.sample))
 	return samples, starts
 }
 
@@ -178,16 +189,21 @@ func (s *stream) plan(first, bytes int64) (goal int64) {
 	in := s.in
 	in.pieces.sample = s.reader.sizes.mean()
 	in.pieces.slack = min(max(leastSlack, in.pieces.sample), mostSlack)
-	if in.codec != nil { // a small shard should not claim a large buffer
+	if bytes = min(bytes, format.MaxSample); in.codec != nil { // a small shard should not claim a large buffer
 		bytes = min(bytes, max(readSize, first, 4*in.shard.Object.Size))
-	} else if s.bounds != nil {
-		bytes = min(bytes, s.bounds.to-first)
 	}
-	return first + min(bytes, format.MaxSample)
+	if first = max(first, s.carriedTo); s.bounds != nil { // even pieces leave no short one at the end
+		left := s.bounds.to - first
+		bytes = left / (1 + max(0, left)/max(1, bytes+bytes/8))
+	}
+	return first + bytes
 }
 
 // aim keeps the next read from going far past the rows that are still wanted.
 func (s *stream) aim(at, goal int64, rows int) {
+	if b := s.bounds; b != nil && goal == b.end { // a range's last sample lies past its end
+		goal += min(b.length/16, s.in.pieces.sample*3/2)
+	}
 	s.in.pieces.goal = min(goal, at+int64(min(rows, 1<<24))*s.in.pieces.sample)
 }
 

@@ -46,11 +46,13 @@ type bounds struct {
 	from int64
 	// to is where the search for the next range's entry goes on, and stop is that entry once it is found.
 	to, stop int64
+	// end and length are those of the range.
+	end, length int64
 }
 
 func newBounds(s *start, within format.Range) *bounds {
 	// The first sample needs no search, and belongs to the range from 0.
-	b := &bounds{search: s.search, to: max(within.To, s.first+1)}
+	b := &bounds{search: s.search, to: max(within.To, s.first+1), end: within.To, length: within.To - within.From}
 	if within.From > 0 {
 		b.from = max(within.From, s.first+1)
 	}

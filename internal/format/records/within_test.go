@@ -190,6 +190,9 @@ func TestRangesFetchLittleTwice(t *testing.T) {
 			require.EqualValues(t, c.count, samples)
 			require.Less(t, float64(memory.Bytes.Load())/float64(len(data)), 1.1, "%s %v", w.name, c)
 			require.Less(t, memory.Requests.Load(), 3*pieces, "%s %v", w.name, c)
+			if c.piece > 8*c.size {
+				require.LessOrEqual(t, memory.Requests.Load(), pieces+2, "%s %v", w.name, c)
+			}
 		}
 	}
 }
