@@ -10,6 +10,8 @@ import (
 const (
 	// With fewer than fewestBlocks, sorted data mixes poorly, unless it is at most smallDataset: lanes shuffle that whole.
 	fewestBlocks, smallDataset = 120, 96 << 20
+	// Long values mix well enough only with wantedEntries, and the place of each can be found without reading it.
+	wantedEntries, longValue = 288, 16 << 10
 	// Where there are enough blocks, each may fetch 1/wasteShare of its bytes in vain.
 	wasteShare = 12
 	// Blocks of more than alignedPages pages need not start with one.
@@ -34,6 +36,9 @@ func (f *file) cut(ctx context.Context, first int64, unit format.Unit, total int
 	if err != nil {
 		return nil, err
 	}
+	if total > smallDataset && unit.Bytes/unit.Count >= longValue {
+		longest = min(longest, rowsOf(total/wantedEntries))
+	}
 	entered := false
 	if longest = max(longest, rowsOf(sharedExtent)); slices.Max(counts) > longest {
 		entered, err = f.canEnterPages(ctx, g)
@@ -41,7 +46,7 @@ func (f *file) cut(ctx context.Context, first int64, unit format.Unit, total int
 	for _, count := range counts {
 		parts := int64(1)
 		if entered && count > longest {
-			parts = (count + 2*rows - 1) / (2 * rows)
+			parts = max(2, (count+2*rows-1)/(2*rows))
 		}
 		for ; parts > 0; parts-- {
 			part := count / parts

@@ -73,6 +73,7 @@ func (m *marks) search(s *pageStream, from mark, goal int64) error {
 	page := &outline{codec: s.codec, size: s.size, start: from, end: from, tags: s.in.other(from.stored, s.end)}
 	defer page.tags.close()
 	page.tags.quickest, page.long = s.in.quickest, s.size/max(1, s.values) >= shortestHop
+	page.until = from.stored + int64(float64(goal-from.value)*float64(s.end-s.start.stored)/float64(max(1, s.values)))
 	for next := from; next.value <= goal; next.value++ {
 		length, start, err := page.lengthAt(next.at)
 		if err != nil {

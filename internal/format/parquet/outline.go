@@ -22,6 +22,8 @@ type outline struct {
 	// long is set where the values are long enough to hop over.
 	long bool
 	tags *input
+	// until is the stored byte near which the search should end.
+	until int64
 	// The present fragment lies from start to end, and consists of runs.
 	start, end mark
 	runs       []run
@@ -55,8 +57,8 @@ func (o *outline) lengthAt(at int64) (length int64, start mark, err error) {
 // aim sizes the next request, and reports whether to hop.
 func (o *outline) aim() bool {
 	hops := o.long && o.tags.quickest < nearStore
-	if o.tags.slack = sharedExtent; hops {
-		o.tags.slack = hopBytes
+	if o.tags.until, o.tags.slack = o.until, fragment; hops {
+		o.tags.until, o.tags.slack = o.tags.received(), hopBytes
 	}
 	return hops
 }
@@ -99,10 +101,10 @@ func (o *outline) nextFragment() error {
 }
 
 func (o *outline) peekAt(stored int64, n int) ([]byte, error) {
-	o.aim()
 	if err := o.tags.skipTo(stored); err != nil {
 		return nil, err
 	}
+	o.aim()
 	return o.tags.peek(n)
 }
 
