@@ -137,12 +137,12 @@ def test_views_on_the_command_line(manual):
     lines = manual.run("docs/command-line.md#views-and-descriptions", 0)
     assert len(lines) == len(hr.open("s3://bucket/train-{0000..0015}.tar").train_test_split()[1])
 
-    labels = "".join(f"{i},{i // 4},{i % 2}\n" for i in range(SAMPLES))
-    manual.upload("scans", data.shards)
-    manual.upload("scans", data.files, {"train.csv": "image_id,patient,diagnosis\n" + labels})
-    manual.upload("more-scans", data.shards)
+    for prefix, first in (("scans", 0), ("more-scans", 10)):
+        labels = "".join(f"{i},{i // 4},{first + i % 2}\n" for i in range(SAMPLES))
+        manual.upload(prefix, data.shards)
+        manual.upload(prefix, data.files, {"train.csv": "image_id,patient,diagnosis\n" + labels})
     Path("scans.yaml").write_text(manual.source("docs/command-line.md#views-and-descriptions", 1))
-    assert sum(row["diagnosis"] is None for row in cat("@scans.yaml", "--limit", 8)) == 2
+    assert sum(row["diagnosis"] >= 10 for row in cat("@scans.yaml", "--limit", 8)) == 2
 
 
 def test_the_cache(manual):

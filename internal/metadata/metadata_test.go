@@ -43,6 +43,7 @@ func TestAnInterruptedBuildGoesOn(t *testing.T) {
 	require.NoError(t, err)
 	j, err := newJob(t.Context(), d)
 	require.NoError(t, err)
+	require.NoError(t, os.MkdirAll(j.folder, 0o700))
 	pieces, err := j.readPieces(t.Context(), func(int64, int64) {})
 	require.NoError(t, err)
 	require.NoError(t, os.Truncate(pieces[1].path, 100))

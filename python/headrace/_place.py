@@ -1,6 +1,5 @@
 """Where a loader is. The engine makes each state, and they are kept here so that they outlive it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from ._stream import Delivery
@@ -9,12 +8,6 @@ State = dict[str, Any]
 
 # So many looks in a row are a loop that takes one batch of each pass.
 _MOST_LOOKS = 2
-
-
-def leading(state: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The state itself or, of several ranks' states, the one whose position counts."""
-    states = state.get("processes")
-    return states[0] if isinstance(states, list | tuple) and states else state
 
 
 class Place:
