@@ -120,7 +120,7 @@ var (
 func (s *scope) parsed(v *Vector, kind Kind, lenient bool) *Vector {
 	out := s.result(kind, v)
 	return each(out, func(i int) {
-		text, err := v.text(i), error(strconv.ErrSyntax)
+		text, err := v.text(i), strconv.ErrSyntax
 		switch {
 		case kind == Exact:
 			out.ints[i], err = strconv.ParseInt(text, 10, 64)
