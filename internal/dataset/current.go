@@ -66,7 +66,7 @@ func compare(ctx context.Context, from *source.Source, recorded *source.Listing,
 		return fmt.Errorf("%w, as files were added, and with them: %w", errGrown, err)
 	}
 	var read []*store.Object
-	for _, shard := range opened.Reader.Shards() {
+	for _, shard := range opened.Shards() {
 		for _, object := range shard.Objects() {
 			if added[object.Name] {
 				read = append(read, object)

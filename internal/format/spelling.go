@@ -46,7 +46,7 @@ func (m Mark) family() string {
 		word := strings.ToLower(strings.TrimLeftFunc(piece, isSeparator))
 		if bare := strings.TrimRight(word, "0123456789"); UsualSplit(bare) != "" {
 			kept.WriteString(piece[:len(piece)-len(word)+len(bare)])
-		} else if !numbering.MatchString(word) && !(m.Folder && SplitWord(m.Spelling) != "" && (NamesInputs(word) || NamesAnnotations(word))) {
+		} else if isRole := m.Folder && SplitWord(m.Spelling) != "" && (NamesInputs(word) || NamesAnnotations(word)); !isRole && !numbering.MatchString(word) {
 			kept.WriteString(piece)
 		}
 	}

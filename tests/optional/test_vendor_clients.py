@@ -120,3 +120,47 @@ def test_a_remote_that_dvc_pushed(tmp_path):
     (project / "shards").rename(tmp_path / "moved")
     (project / ".dvc/cache").rename(tmp_path / "cache")
     assert list(hr.open(project / "shards.dvc")) == list(hr.open(tmp_path / "moved"))
+
+
+HUB_LOGIN = """
+from huggingface_hub import constants
+from huggingface_hub.utils import _auth
+_auth._save_token(token="old", token_name="oauth-é", refresh_token="SECRET-refresh", expires_at=1000)
+open(constants.HF_TOKEN_PATH, "w").write("old")
+"""
+HUB_TOKENS = """
+from huggingface_hub.utils import _auth
+print(_auth.get_token(), _auth._read_stored_tokens_full()["oauth-é"]["refresh_token"])
+"""
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("we_refresh", [False, True])
+def test_huggingface_hub_and_we_share_a_login(hub_client, tmp_path, monkeypatch, we_refresh):
+    with servers.serve(tmp_path) as own:  # a server refreshes only once
+        own.tell(f"me/login {write_shards(tmp_path / 'data', [3])}")
+        monkeypatch.setenv("HF_ENDPOINT", own.hub)
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+        monkeypatch.delenv("HF_TOKEN")
+        python(HUB_LOGIN)
+        if we_refresh:
+            assert len(hr.open("hf://datasets/me/login")) == 3
+        assert python(HUB_TOKENS).split() == [own.token, "SECRET-refresh-2"]
+        assert len(hr.open(f"{own.hub}/datasets/me/login/resolve/main/shard-000.tar?download=true")) == 3
+
+
+@pytest.mark.parametrize("we_refresh", [False, True])
+def test_we_use_the_login_that_kagglesdk_saved(hubs, tmp_path, monkeypatch, we_refresh):
+    sdk, logins = pytest.importorskip("kagglesdk"), pytest.importorskip("kagglesdk.kaggle_creds")
+    monkeypatch.setitem(sdk.kaggle_env._env_to_endpoint, sdk.KaggleEnv.PROD, hubs.kaggle)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("KAGGLE_API_TOKEN")
+    login = logins.KaggleCredentials(sdk.KaggleClient(), refresh_token="SECRET-refresh")
+    login.save()
+    if not we_refresh:
+        assert login.get_access_token() == hubs.token
+    write_shards(hubs.folder / f"competitions/login{we_refresh:d}", [3])
+    assert len(hr.open(f"kaggle://competitions/login{we_refresh:d}/shard-000.tar")) == 3

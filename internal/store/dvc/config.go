@@ -124,11 +124,11 @@ func (c config) remote(name string) (string, store.Options, error) {
 		options["config_file"] = settings["configpath"]
 	}
 	auth, address := strings.ToLower(settings["auth"]), settings["url"]
-	u, err := url.Parse(address)
+	u, _ := url.Parse(address) // the store refuses a malformed one
 	switch {
 	case settings["sse_customer_key"] != "":
 		return "", nil, fmt.Errorf("the remote %q has sse_customer_key, which is %w: run `dvc pull`, and open the files", name, store.ErrUnsupported)
-	case err != nil || !strings.HasPrefix(u.Scheme, "http"):
+	case u == nil || !strings.HasPrefix(u.Scheme, "http"):
 	case auth == "digest":
 		return "", nil, fmt.Errorf("the remote %q has digest authentication, which is %w: use basic or custom", name, store.ErrUnsupported)
 	case auth != "" && settings["password"] == "":
