@@ -10,8 +10,6 @@ import (
 const (
 	// With fewer than fewestBlocks, sorted data mixes poorly, unless it is at most smallDataset: lanes shuffle that whole.
 	fewestBlocks, smallDataset = 120, 96 << 20
-	// Long values mix well enough only with wantedEntries, and the place of each can be found without reading it.
-	wantedEntries, longValue = 288, 16 << 10
 	// Where there are enough blocks, each may fetch 1/wasteShare of its bytes in vain.
 	wasteShare = 12
 	// Blocks of more than alignedPages pages need not start with one.
@@ -35,9 +33,6 @@ func (f *file) cut(ctx context.Context, first int64, unit format.Unit, total int
 	counts, err := f.runsOfPages(ctx, g, from, from+unit.Count, rows)
 	if err != nil {
 		return nil, err
-	}
-	if total > smallDataset && unit.Bytes/unit.Count >= longValue {
-		longest = min(longest, rowsOf(total/wantedEntries))
 	}
 	entered := false
 	if longest = max(longest, rowsOf(sharedExtent)); slices.Max(counts) > longest {
