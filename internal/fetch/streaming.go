@@ -42,8 +42,8 @@ type tally struct {
 	budget *Budget
 	mutex  sync.Mutex
 	// lent are the buffers of the chunk that is being read, which may have room more.
-	lent [][]byte
-	room int64
+	lent, text [][]byte
+	room       int64
 
 	buffers [][]byte
 	bytes   int64
@@ -51,6 +51,16 @@ type tally struct {
 
 // lending returns the context for streams whose chunks are all given to add.
 func (t *tally) lending(ctx context.Context) context.Context {
+	ctx = format.WithText(ctx, func(size int64) []byte {
+		t.mutex.Lock()
+		defer t.mutex.Unlock()
+		if t.room <= 0 {
+			return make([]byte, size)
+		}
+		text := t.budget.buffer(size)
+		t.room, t.text = t.room-size, append(t.text, text)
+		return text
+	})
 	return format.WithBuffers(ctx, func(size int64) []byte {
 		t.mutex.Lock()
 		defer t.mutex.Unlock()
@@ -73,13 +83,18 @@ func (t *tally) next(stream format.Stream, rows, bytes int64) (*table.Chunk, err
 // add takes the last chunk, or nil if nothing of it is kept.
 func (t *tally) add(chunk *table.Chunk) {
 	t.mutex.Lock()
-	lent := t.lent
-	t.lent, t.room = nil, 0
+	lent, text := t.lent, t.text
+	t.lent, t.text, t.room = nil, nil, 0
 	t.mutex.Unlock()
 	if t.budget == nil {
 		return
 	}
-	if chunk != nil {
+	if chunk == nil {
+		lent = append(lent, text...)
+	} else {
+		for _, buffer := range text {
+			t.buffers, t.bytes = append(t.buffers, buffer), t.bytes+int64(cap(buffer)-len(buffer))
+		}
 		chunk.Prepare()
 		arrays, blobs := chunk.Sizes()
 		var pinned int64

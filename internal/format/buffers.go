@@ -1,8 +1,16 @@
 package format
 
-import "context"
+import (
+	"bytes"
+	"context"
+)
 
-type buffersKey struct{}
+const leastLent = 16 << 10
+
+type (
+	buffersKey struct{}
+	textKey    struct{}
+)
 
 // WithBuffers returns a context whose streams take their read buffers from lend.
 func WithBuffers(ctx context.Context, lend func(size int64) []byte) context.Context {
@@ -16,4 +24,22 @@ func Buffer(ctx context.Context, size int64) []byte {
 		return lend(size)
 	}
 	return make([]byte, size)
+}
+
+// WithText returns a context whose streams take the memory of their results' text from lend.
+func WithText(ctx context.Context, lend func(size int64) []byte) context.Context {
+	return context.WithValue(ctx, textKey{}, lend)
+}
+
+// JoinText is bytes.Join for an array of the chunk that Stream.Next is about to return. It lasts as that chunk's blobs do.
+func JoinText(ctx context.Context, values [][]byte, size int64) []byte {
+	lend, ok := ctx.Value(textKey{}).(func(int64) []byte)
+	if !ok || size < leastLent {
+		return bytes.Join(values, nil)
+	}
+	text := lend(size)[:0:size]
+	for _, value := range values {
+		text = append(text, value...)
+	}
+	return text
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/bitutil"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	pq "github.com/apache/arrow-go/v18/parquet"
+
+	"headrace/internal/format"
 )
 
 var (
@@ -100,17 +102,24 @@ func (n *node) build(leaves []*leaf, rows int) (arrow.ArrayData, error) {
 	return s.data(n.dataType, children, arrow.Int32Traits.CastToBytes(append(offsets, int32(items)))), nil
 }
 
+func (l *leaf) joinArrays() []byte {
+	if l.brief { // they outlast the call of Next
+		return bytes.Join(l.batch.arrays, nil)
+	}
+	return format.JoinText(l.in.ctx, l.batch.arrays, l.batch.arrayBytes)
+}
+
 func (l *leaf) buildValues(s slots) (arrow.ArrayData, error) {
 	switch l.dataType.ID() {
 	case arrow.NULL:
 		return array.NewNull(s.count).Data(), nil
 	case arrow.LARGE_STRING, arrow.LARGE_BINARY:
-		return s.data(l.dataType, nil, arrow.Int64Traits.CastToBytes(offsetsOf[int64](s, l.batch.arrays)), bytes.Join(l.batch.arrays, nil)), nil
+		return s.data(l.dataType, nil, arrow.Int64Traits.CastToBytes(offsetsOf[int64](s, l.batch.arrays)), l.joinArrays()), nil
 	case arrow.STRING, arrow.BINARY:
 		if l.batch.arrayBytes > math.MaxInt32 {
 			return nil, errTooLong
 		}
-		return s.data(l.dataType, nil, arrow.Int32Traits.CastToBytes(offsetsOf[int32](s, l.batch.arrays)), bytes.Join(l.batch.arrays, nil)), nil
+		return s.data(l.dataType, nil, arrow.Int32Traits.CastToBytes(offsetsOf[int32](s, l.batch.arrays)), l.joinArrays()), nil
 	case arrow.BOOL:
 		packed := make([]byte, s.count/8+1)
 		l.spread(s, func(slot int, value []byte) { packed[slot/8] |= value[0] << (slot % 8) })

@@ -26,7 +26,7 @@ func (s *stream) openGroup(rows int, bytes int64) error {
 		}
 		brief := size <= briefColumn
 		for j, l := range c.leaves {
-			l.shared = j == c.blob && !brief
+			l.shared, l.brief = j == c.blob && !brief, brief
 			if l.locate(fetch, brief); brief {
 				l.plannedRow, limits[i] = to, 2*size+smallExtent
 			}

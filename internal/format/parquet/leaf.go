@@ -23,6 +23,8 @@ type leaf struct {
 	row, from, to, rows int64
 	// shared means that results point into the values, whose memory is then never used again.
 	shared bool
+	// brief means that all its rows are decoded at once.
+	brief bool
 	// plannedRow is where the present call of Next is expected to end, and rowBytes what a row takes in the store.
 	plannedRow int64
 	rowBytes   average
