@@ -49,6 +49,9 @@ func (s *extents) cut(l *lane, item int64) error {
 	rows := min(route.Window, block)
 	if route.Window < 2 {
 		most := max(1, max(leastPiece, s.pieceLimit(u.Hold, first))/rowBytes)
+		if u.Enterable && s.own() >= int64(s.BatchSize) {
+			most = min(most, max(1, usualPiece/u.SampleBytes))
+		}
 		rows = (block-1)/((block-1)/most+1) + 1
 	}
 	least := (rows + 1) / 2
@@ -66,6 +69,9 @@ func (s *extents) cut(l *lane, item int64) error {
 	s.last, l.piece, l.first, l.end, l.open = p, p, item, item+least, true
 	return nil
 }
+
+// usualPiece is enough for a request, where there are many lanes. Longer ones arrive later, and touch more memory.
+const usualPiece = 1 << 20
 
 // mostCompression is how much a shard is expected to grow at most.
 const mostCompression = 8

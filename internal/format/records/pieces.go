@@ -25,6 +25,8 @@ type pieces struct {
 	// slack is read beyond what is needed, as a small member or the next header is likely to follow.
 	slack    int64
 	lookback int
+	// room, unless zero, is the least size of the next buffer. Pieces that ask for one size find their buffers in a pool.
+	room int64
 	// ranged means that any offset can be fetched. Otherwise the bytes come from Input.plain.
 	ranged bool
 	// A range that is long keeps one request open, which is at flowing and ends at flowEnd.
@@ -130,7 +132,7 @@ func (in *Input) makeRoom(size, spare int64) {
 	target := in.buffer[:0]
 	if need := int64(len(live)) + size; p.given || int64(cap(target)) < need {
 		// A sample that comes in many steps must not be copied at each.
-		if need += max(spare, int64(len(live))/2); p.own {
+		if need, p.room = max(p.room, need+max(spare, int64(len(live))/2)), 0; p.own {
 			target = make([]byte, 0, need)
 		} else {
 			target = format.Buffer(in.ctx, need)[:0:need]

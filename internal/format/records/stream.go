@@ -130,7 +130,7 @@ func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64)
 	if b != nil {
 		first = max(first, b.from)
 	}
-	goal := s.plan(first, bytes)
+	goal := s.plan(first, rows, bytes)
 	expected := min(int64(rows), max(0, goal-first)/in.pieces.sample*9/8+2)
 	samples, starts = make([][]byte, 0, expected), make([]int64, 0, expected)
 	if s.aim(first, goal, rows); b == nil {
@@ -185,7 +185,7 @@ func (s *stream) garbled() error {
 }
 
 // plan sizes the reads of a piece that starts at first, and returns where it should end.
-func (s *stream) plan(first, bytes int64) (goal int64) {
+func (s *stream) plan(first int64, rows int, bytes int64) (goal int64) {
 	in := s.in
 	in.pieces.sample = s.reader.sizes.mean()
 	in.pieces.slack = min(max(leastSlack, in.pieces.sample), mostSlack)
@@ -195,6 +195,9 @@ func (s *stream) plan(first, bytes int64) (goal int64) {
 	if first = max(first, s.carriedTo); s.bounds != nil { // even pieces leave no short one at the end
 		left := s.bounds.to - first
 		bytes = left / (1 + max(0, left)/max(1, bytes+bytes/8))
+		if in.pieces.room = 0; bytes > 4*in.pieces.sample && int64(rows) > bytes/in.pieces.sample && bytes < mostAhead {
+			in.pieces.room = bytes + 2*(in.pieces.sample+in.pieces.slack)
+		}
 	}
 	return first + bytes
 }
