@@ -2,10 +2,9 @@
 
 import random
 
+import headrace as hr
 import pyarrow as pa
 import pyarrow.parquet as pq
-
-import headrace as hr
 
 
 def test_text_outlives_its_buffer(tmp_path):

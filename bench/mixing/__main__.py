@@ -5,10 +5,10 @@ import os
 import tempfile
 from pathlib import Path
 
+import headrace as hr
 import numpy as np
 from numpy.typing import NDArray
 
-import headrace as hr
 from bench.mixing.data import LAYOUTS, Layout
 from bench.mixing.model import BATCH, accuracy, labels_of
 

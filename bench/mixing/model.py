@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 CLASSES, FEATURES, BATCH = 100, 32, 256
-# The classes overlap enough for an accuracy near 63%. The rate never decays, so a drift in the last batches shows in full.
+# The classes overlap. The rate never decays, so a drift in the last batches shows in full.
 _SEPARATION, _RATE = 0.55, 0.5
 _TEST_SAMPLES = 20_000
 
