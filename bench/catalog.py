@@ -65,7 +65,7 @@ class Dataset:
             self._link_with_manifest(originals, unfinished)
         else:
             for number, shard in enumerate(sorted(list(originals.iterdir()) * self.copies)):
-                (unfinished / f"{number:05}{shard.suffix}").hardlink_to(shard)
+                (unfinished / f"{number:05}{''.join(shard.suffixes)}").hardlink_to(shard)
         unfinished.rename(self.folder)
 
     def _originals(self) -> Path:

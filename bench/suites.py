@@ -89,6 +89,10 @@ SUITES: dict[str, list[Row]] = {
             _LARGE_TAR,
             stages=((8, _HALF_EPOCH_ON_8), (7, None)),
         ),
+        EpochRow(
+            "bytes-parquet-ranks", "Parquet, 8 ranks", "headrace", _images("parquet"), stages=((8, None),), allowed=1.15
+        ),
+        EpochRow("bytes-zstd", "Text, unindexed zstd", "headrace", _text("zstd"), _UNINDEXED, allowed=1.15),
         *(
             EpochRow(
                 f"bytes-{row.name.replace('-headrace', '')}",

@@ -47,6 +47,11 @@ def _jsonl_shard(workload: Workload, folder: Path, shard: int) -> None:
         file.writelines(json.dumps(sample) + "\n" for sample in _samples(workload, shard))
 
 
+def _zstd_shard(workload: Workload, folder: Path, shard: int) -> None:
+    with pa.output_stream(folder / f"{shard:03}.jsonl.zst", compression="zstd") as file:
+        file.write("".join(json.dumps(sample) + "\n" for sample in _samples(workload, shard)).encode())
+
+
 def _tar_shard(workload: Workload, folder: Path, shard: int) -> None:
     from webdataset import TarWriter
 
@@ -83,6 +88,7 @@ def _litdata(workload: Workload, folder: Path) -> None:
 
 _WRITERS: dict[str, Callable[[Workload, Path], None]] = {
     "parquet": partial(_in_parallel, _parquet_shard),
+    "zstd": partial(_in_parallel, _zstd_shard),
     "jsonl": partial(_in_parallel, _jsonl_shard),
     "tar": partial(_in_parallel, _tar_shard),
     "mds": _mds,

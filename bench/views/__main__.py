@@ -63,6 +63,28 @@ def mix(_: float) -> Iterator[Row]:
     yield "bytes read over delivered, in a 70/30 mix on 8 ranks", f"{ratio:.3f}x", "1.15x or less", ratio <= 1.15
 
 
+def sources(seconds: float) -> Iterator[Row]:
+    datasets = [Dataset(TEXT, name, copies) for name in ("parquet", "zstd") for copies in range(10, 25)]
+    for dataset in datasets:
+        dataset.create()
+    with programs.running_store() as endpoint:
+        task = {"run": "many_sources", "endpoint": endpoint, "urls": [d.url for d in datasets], "seconds": seconds}
+        got = isolation.run("bench.views.streams", "views-sources", task, timeout=300)
+    figure = f"{got['engine_memory'] / 2**20:,.0f} MiB, at {got['rate']:,.0f} rows/s"
+    yield "the engine's peak in a mix of 15 Parquet and 15 zstd sources", figure, "1 GiB", got["engine_memory"] <= 2**30
+
+
+def resume(_: float) -> Iterator[Row]:
+    for dataset, index in (FEW_IMAGES, False), (Dataset(TEXT, "parquet", 10), True), (Dataset(TEXT, "zstd", 10), False):
+        dataset.create()
+        with programs.running_store() as endpoint:
+            task = {"run": "resume", "endpoint": endpoint, "url": dataset.url, "index": index}
+            got = isolation.run("bench.views.streams", "views-resume", {**task, "steps": dataset.samples // 600}, 300)
+        figure = f"{got['more'] / 1e6:.1f} MB more in each of {got['lanes']} lanes; "
+        figure += f"{got['seconds']:.1f} s against {got['fresh_seconds']:.1f} s"
+        yield f"the first batch of a resume against a start: {dataset.name}", figure, "", True
+
+
 def lookups(_: float) -> Iterator[Row]:
     FEW_IMAGES.create()
     with programs.running_store(root=data.images_twice(FEW_IMAGES)) as endpoint:
@@ -95,6 +117,8 @@ PARTS: dict[str, Callable[[float], Iterator[Row]]] = {
     "latency": latency,
     "sparse": sparse,
     "mix": mix,
+    "sources": sources,
+    "resume": resume,
     "lookups": lookups,
     "start": start,
 }
