@@ -253,3 +253,11 @@ def test_refusals(abc, tmp_path):
     ]:
         with pytest.raises(hr.Error, match=message):
             make()
+
+
+def test_a_mix_leaves_one_engine_running(abc):
+    engines = [part._chain.opened.engine().process for part in abc]
+    mixed = hr.mix(list(abc))
+    assert [engine.wait(timeout=30) for engine in engines] == [0, 0, 0]
+    assert len(next(iter(hr.Loader(mixed, 4)))["n"]) == 4
+    assert abc[0][0]["n"] == next(iter(abc[0]))["n"]

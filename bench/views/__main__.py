@@ -70,8 +70,8 @@ def sources(seconds: float) -> Iterator[Row]:
     with programs.running_store() as endpoint:
         task = {"run": "many_sources", "endpoint": endpoint, "urls": [d.url for d in datasets], "seconds": seconds}
         got = isolation.run("bench.views.streams", "views-sources", task, timeout=300)
-    figure = f"{got['engine_memory'] / 2**20:,.0f} MiB, at {got['rate']:,.0f} rows/s"
-    yield "the engine's peak in a mix of 15 Parquet and 15 zstd sources", figure, "1 GiB", got["engine_memory"] <= 2**30
+    figure = f"{got['peak'] / 2**20:,.0f} MiB, at {got['rate']:,.0f} rows/s"
+    yield "the engine's peak in a mix of 15 Parquet and 15 zstd sources", figure, "1 GiB", got["peak"] <= 2**30
 
 
 def resume(_: float) -> Iterator[Row]:

@@ -5,8 +5,10 @@ import time
 from typing import Any
 
 import headrace as hr
+import psutil
 
 from bench import isolation
+from bench.footprint import peak_resident
 from bench.programs import Traffic
 from bench.suites import BATCH_SIZE
 
@@ -14,12 +16,11 @@ from bench.suites import BATCH_SIZE
 def many_sources(task: dict[str, Any]) -> dict[str, Any]:
     parts = [hr.open(url, index=False if "zst" in url else None) for url in task["urls"]]
     batches = iter(hr.Loader(hr.mix(parts, [1] * len(parts)), BATCH_SIZE, shuffle=True, steps=10**9, output="numpy"))
-    task["kept"] = batches  # the engine's peak is read after this returns
     next(batches)
     started, samples = time.perf_counter(), 0
     while (passed := time.perf_counter() - started) < task["seconds"]:
         samples += len(next(batches)["cls"])
-    return {"rate": samples / passed}
+    return {"rate": samples / passed, "peak": sum(peak_resident(child.pid) for child in psutil.Process().children())}
 
 
 def resume(task: dict[str, Any]) -> dict[str, Any]:

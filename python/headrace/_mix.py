@@ -123,6 +123,8 @@ class Mix(Chain):
         super().__init__(self._sources, all(part.allow_pickle for part in parts))
         self._settings = settings
         self._describe()
+        for part in parts:
+            part.opened.rest()  # or each would keep a process, outside the memory cap
         if any(part.transforms for part in parts):
             aliased = zip(parts, self.info["aliases"], strict=True)
             own = [(_only(part, aliases, self.schema), *part.transforms) for part, aliases in aliased]

@@ -44,6 +44,11 @@ class Opened:
             raise Error(f"{info['label']} has changed since it was opened: open it again")
         self.info = info
 
+    def rest(self) -> None:
+        """Lets the engine end once nothing reads from it. The next use starts another."""
+        self._identity = self._identity or self.engine().call("identity")
+        self._running = None
+
     def __getstate__(self) -> dict[str, Any]:
         self._identity = self._identity or self.engine().call("identity")
         return {**self.__dict__, "_running": None}
