@@ -10,7 +10,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
 # Every Go command gets the engine's settings, so the packages compile twice in all: with and without -race.
 WITH_TURBO := scripts/build-engine --run
 WITHOUT_TURBO := -tags netgo,osusergo
-IMAGES := ./internal/decode/image
+IMAGES := ./internal/transform/decode/image
 
 .PHONY: demo test test-frameworks test-mxnet test-clients test-peers test-release lint bench mixing engine dist cross
 

@@ -24,7 +24,6 @@ format/sidecar format/text`)
 
 // allowed are the only imports that go against the rules, each with its reason.
 var allowed = map[[2]string]string{
-	{"dataset", "pack/manifest"}:            "the description of packed data, which is read on opening",
 	{"format/zip", "format/folder"}:         "members are named as loose files are",
 	{"format/huggingface", "format/folder"}: "an imagefolder is loose files",
 	{"format/litdata", "format/arrowipc"}:   "a chunk may hold an Arrow file",
@@ -62,7 +61,7 @@ func internalImports(t *testing.T) map[string][]string {
 func stages(t *testing.T) []string {
 	text, err := os.ReadFile("docs/architecture.md")
 	require.NoError(t, err)
-	names := []string{"explain", "plural", "progress"} // they import none of ours
+	var names []string
 	for _, row := range regexp.MustCompile("(?m)^\\| ((?:`[a-z]+`(?:, )?)+) \\|").FindAllSubmatch(text, -1) {
 		names = append(names, strings.Split(strings.ReplaceAll(string(row[1]), "`", ""), ", ")...)
 	}
@@ -80,7 +79,7 @@ func TestNoPackageImportsALaterOne(t *testing.T) {
 		own := slices.Index(order, stageOf(from))
 		require.GreaterOrEqual(t, own, 0, "docs/architecture.md lacks %s", from)
 		for _, to := range imported {
-			if slices.Index(order, stageOf(to)) > own && allowed[[2]string{from, to}] == "" {
+			if slices.Index(order, stageOf(to)) > own {
 				t.Errorf("%s imports %s, which comes later in docs/architecture.md", from, to)
 			}
 		}

@@ -9,11 +9,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/dataset"
-	"headrace/internal/decode"
-	"headrace/internal/description"
-	"headrace/internal/loader"
+	"headrace/internal/catalog/dataset"
 	"headrace/internal/pipeline"
+	"headrace/internal/pipeline/description"
+	"headrace/internal/read/loader"
+	"headrace/internal/transform/decode"
 )
 
 // Values of Options.Index, which may also be the path or URL of an index.

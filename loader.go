@@ -9,10 +9,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/description"
-	"headrace/internal/loader"
 	"headrace/internal/order"
 	"headrace/internal/pipeline"
+	"headrace/internal/pipeline/description"
+	"headrace/internal/read/loader"
 )
 
 // LoaderOptions say how to batch. Only BatchSize, which is per rank, is required.

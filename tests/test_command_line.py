@@ -64,7 +64,7 @@ def test_cat_has_the_loaders_order_and_marks_repeats(data):
     for rank, loader in enumerate(loaders(hr.open(data), 5, 2, shuffle=True, seed=3)):
         loader.set_epoch(2)
         rows = cat(data, "--shuffle", "--seed=3", "--epoch=2", "--batch-size=2", "--world-size=5", "--rank", rank)
-        assert [row["__id__"] for row in rows] == flat(map(real, loader))
+        assert [row["__id__"] for row in rows] == flat(batch["cls"].tolist() for batch in loader)
         assert [row.get("__pad__", False) for row in rows] == [False] * 10 + [rank > 0]
 
 

@@ -1,4 +1,4 @@
-"""A release may add to the public names and arguments in stored/public-names.txt, and may change none."""
+"""A release may add to the public names and arguments in public-names.txt, and may change none that were released."""
 
 import ast
 import importlib.util
@@ -14,7 +14,7 @@ from headrace._index import Indexed
 from headrace._pack import Packed
 from support import write_shards
 
-PINNED = Path(__file__).parent / "stored" / "public-names.txt"
+PINNED, RELEASED = Path(__file__).parent / "public-names.txt", Path(__file__).parent / "stored" / "public-names.txt"
 # These import their frameworks, so their source is read instead.
 UNIMPORTED = {"jax", "lightning", "ray", "torchdata", "transformers"}
 PROTOCOLS = {"__init__", "__len__", "__iter__", "__getitem__", "__enter__", "__exit__", "__arrow_c_stream__"}
@@ -76,8 +76,8 @@ def current():
     return {name: signature for name, signature in found if name not in NOT_FOR_USERS}
 
 
-def pinned():
-    lines = (line.partition("(") for line in PINNED.read_text().splitlines())
+def pinned(path=PINNED):
+    lines = (line.partition("(") for line in path.read_text().splitlines())
     return {name: parsed(arguments[:-1]) if arguments else None for name, _, arguments in lines}
 
 
@@ -91,9 +91,10 @@ def keeps_calls_working(old, new):
     return kept and optional and positional(new)[: len(positional(old))] == positional(old)
 
 
-def test_nothing_is_removed_or_changed():
+@pytest.mark.parametrize("path", [RELEASED, PINNED])
+def test_nothing_is_removed_or_changed(path):
     now = current()
-    for name, old in pinned().items():
+    for name, old in pinned(path).items():
         assert name in now
         assert now[name] is None if old is None else keeps_calls_working(old, now[name]), f"{name}{now[name]}"
 

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"headrace/bench/store/computed"
-	"headrace/internal/dataset"
-	"headrace/internal/index"
-	"headrace/internal/loader"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/catalog/index"
 	"headrace/internal/order"
+	"headrace/internal/read/loader"
 	"headrace/internal/table"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"headrace/internal/dataset"
-	"headrace/internal/progress"
+	"headrace/internal/base/progress"
+	"headrace/internal/catalog/dataset"
 	"headrace/internal/store/cache"
 )
 

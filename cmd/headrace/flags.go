@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/dataset"
-	"headrace/internal/loader"
-	"headrace/internal/progress"
+	"headrace/internal/base/progress"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/read/loader"
 )
 
 func needSource(_ *cobra.Command, args []string) error {

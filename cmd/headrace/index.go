@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/dataset"
-	"headrace/internal/metadata"
-	"headrace/internal/plural"
-	"headrace/internal/progress"
+	"headrace/internal/base/plural"
+	"headrace/internal/base/progress"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/transform/metadata"
 )
 
 func init() { commands = append(commands, indexCommand) }

@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/bridge"
-	"headrace/internal/explain"
-	"headrace/internal/fetch"
+	"headrace/internal/base/explain"
+	"headrace/internal/read/fetch"
+	"headrace/internal/serve/bridge"
 )
 
 // version is also in pyproject.toml, and a test holds the two together.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/dataset"
-	"headrace/internal/mount"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/serve/mount"
 	"headrace/internal/source"
 )
 

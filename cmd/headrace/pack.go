@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/fetch"
 	"headrace/internal/pack"
+	"headrace/internal/read/fetch"
 )
 
 func init() { commands = append(commands, packCommand) }

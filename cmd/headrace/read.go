@@ -7,9 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"headrace/internal/fetch"
+	"headrace/internal/base/progress"
 	"headrace/internal/pipeline"
-	"headrace/internal/progress"
+	"headrace/internal/read/fetch"
 	"headrace/internal/store/local"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/description"
-	"headrace/internal/fetch"
-	"headrace/internal/flight"
+	"headrace/internal/pipeline/description"
+	"headrace/internal/read/fetch"
+	"headrace/internal/serve/flight"
 )
 
 func init() { commands = append(commands, serveCommand) }

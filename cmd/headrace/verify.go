@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"headrace/internal/progress"
-	"headrace/internal/verify"
+	"headrace/internal/base/progress"
+	"headrace/internal/pack/verify"
 )
 
 func init() { commands = append(commands, verifyCommand) }

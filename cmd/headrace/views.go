@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
 
-	"headrace/internal/decode/image"
-	"headrace/internal/description"
+	"headrace/internal/pipeline/description"
+	"headrace/internal/transform/decode/image"
 )
 
 // viewFlags say how to open a source, and which views to make of it.

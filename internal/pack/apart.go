@@ -7,8 +7,8 @@ import (
 	"regexp"
 	"strings"
 
-	"headrace/internal/dataset"
-	"headrace/internal/pack/manifest"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/catalog/manifest"
 	"headrace/internal/store"
 )
 

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"headrace/internal/index"
-	"headrace/internal/pack/manifest"
-	"headrace/internal/plural"
+	"headrace/internal/base/plural"
+	"headrace/internal/catalog/index"
+	"headrace/internal/catalog/manifest"
 )
 
 // claim says how far an earlier run of the same job can be trusted.

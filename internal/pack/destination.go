@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"headrace/internal/catalog/index"
+	"headrace/internal/catalog/manifest"
 	"headrace/internal/format"
-	"headrace/internal/index"
-	"headrace/internal/pack/manifest"
 	"headrace/internal/source"
 	"headrace/internal/store"
 	"headrace/internal/store/local"

@@ -9,10 +9,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/dataset"
-	"headrace/internal/metadata"
-	"headrace/internal/pack/manifest"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/catalog/manifest"
 	"headrace/internal/table"
+	"headrace/internal/transform/metadata"
 )
 
 // ErrUnfinished is a Finish before every shard is written.

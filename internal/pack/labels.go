@@ -12,7 +12,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/dataset"
+	"headrace/internal/catalog/dataset"
 	"headrace/internal/format"
 	"headrace/internal/table"
 )

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"headrace/internal/dataset"
+	"headrace/internal/catalog/dataset"
 	"headrace/internal/format"
 	"headrace/internal/format/zip"
 	"headrace/internal/source"

@@ -12,8 +12,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/dataset"
-	"headrace/internal/pack/manifest"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/catalog/manifest"
 	"headrace/internal/store"
 	"headrace/internal/table"
 )

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"headrace/internal/fetch"
+	"headrace/internal/read/fetch"
 )
 
 type reading struct {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"headrace/internal/pack/manifest"
+	"headrace/internal/catalog/manifest"
 )
 
 // receipt is written after its shard. One whose samples were all skipped has no shard.

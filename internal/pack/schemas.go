@@ -7,7 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/pack/manifest"
+	"headrace/internal/catalog/manifest"
 	"headrace/internal/table"
 )
 

@@ -11,12 +11,12 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"headrace/internal/catalog/index"
+	"headrace/internal/catalog/manifest"
 	"headrace/internal/format"
-	"headrace/internal/index"
-	"headrace/internal/metadata"
-	"headrace/internal/pack/manifest"
 	"headrace/internal/source"
 	"headrace/internal/table"
+	"headrace/internal/transform/metadata"
 )
 
 // A tar's small columns, with the places of its large values, are kept beside it. So the metadata table is made,

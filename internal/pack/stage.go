@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"headrace/internal/dataset"
-	"headrace/internal/pack/manifest"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/catalog/manifest"
 )
 
 // Data that can only be read in order is shuffled in two passes: into tar shards in a scratch folder, where each

@@ -7,8 +7,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"headrace/internal/pack/manifest"
-	"headrace/internal/plural"
+	"headrace/internal/base/plural"
+	"headrace/internal/catalog/manifest"
 	"headrace/internal/source"
 )
 

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"headrace/internal/dataset"
+	"headrace/internal/catalog/dataset"
 )
 
 const (

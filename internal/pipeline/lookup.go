@@ -7,10 +7,10 @@ import (
 	"runtime"
 	"slices"
 
-	"headrace/internal/dataset"
-	"headrace/internal/decode"
-	"headrace/internal/loader"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/read/loader"
 	"headrace/internal/table"
+	"headrace/internal/transform/decode"
 )
 
 // Lookup reads and decodes samples by position, as one batch. Seed fixes their random choices.

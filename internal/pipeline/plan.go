@@ -7,9 +7,9 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/dataset"
-	"headrace/internal/fetch"
-	"headrace/internal/loader"
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/read/fetch"
+	"headrace/internal/read/loader"
 	"headrace/internal/table"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 
-	"headrace/internal/decode"
-	"headrace/internal/fetch"
-	"headrace/internal/loader"
+	"headrace/internal/read/fetch"
+	"headrace/internal/read/loader"
 	"headrace/internal/table"
+	"headrace/internal/transform/decode"
 )
 
 // Options are the loader's, and those of the steps after it.

@@ -38,7 +38,7 @@ def narrowest(largest: int) -> str:
 
 
 def encode(kind: str, pieces: Iterable[Any]) -> dict[str, Any]:
-    """Describes an array of little-endian `kind` for a recipe. internal/view/array.go is the other side."""
+    """Describes an array of little-endian `kind` for a recipe. internal/transform/view/array.go is the other side."""
     return describe(kind, (np.ascontiguousarray(piece, f"<{kind}").view(np.uint8).data for piece in pieces))
 
 

@@ -71,7 +71,7 @@ class Converter:
 
 
 class SegmentReader:
-    """A segment is decoded tensors, and then the rest of a batch as internal/bridge/layout.go has it."""
+    """A segment is decoded tensors, and then the rest of a batch as internal/serve/bridge/layout.go has it."""
 
     def __init__(self, schemas: dict[str, Any], output: Output, allow_pickle: bool, sources: Sequence[Opened]) -> None:
         self._converter = Converter(read_schema(schemas["schema"]), output, allow_pickle, sources)

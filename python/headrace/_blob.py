@@ -1,4 +1,4 @@
-"""Large values as lazy files. internal/pointer makes the pointers, and serves the reads."""
+"""Large values as lazy files. internal/transform/pointer makes the pointers, and serves the reads."""
 
 import base64
 import contextlib

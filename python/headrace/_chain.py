@@ -32,7 +32,7 @@ class Chain:
     def __init__(self, opened: Opened, allow_pickle: bool = False) -> None:
         self.opened = opened
         self.allow_pickle = allow_pickle
-        # The engine makes this view from these steps: see internal/recipe.
+        # The engine makes this view from these steps: see internal/transform/recipe.
         self.recipe: tuple[dict[str, Any], ...] = ()
         self._described = self._sides(), opened.info
         self.turns = Turns()

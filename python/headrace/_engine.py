@@ -1,4 +1,4 @@
-"""The engine process, and the sockets that lead to it. internal/bridge is the other side."""
+"""The engine process, and the sockets that lead to it. internal/serve/bridge is the other side."""
 
 import array
 import contextlib

@@ -1,4 +1,4 @@
-"""Writes an index for others, in steps that processes can share. internal/bridge/index.go is the other side."""
+"""Writes an index for others, in steps that processes can share. internal/serve/bridge/index.go is the other side."""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Draws from a batch sampler of the user's own. The engine reads its batches and keeps the state: internal/sampler."""
+"""Draws from a batch sampler of the user's own. The engine reads its batches and keeps the state: internal/pipeline/sampler."""
 
 import itertools
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""The shared memory of one stream's batches. internal/bridge/handover.go is the other side."""
+"""The shared memory of one stream's batches. internal/serve/bridge/handover.go is the other side."""
 
 import mmap
 import os

@@ -1,4 +1,4 @@
-"""The steps that choose samples. The engine works each one out: see internal/frame and internal/view."""
+"""The steps that choose samples. The engine works each one out: see internal/transform/frame and internal/transform/view."""
 
 import copy
 import math

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync"
 
-	"headrace/internal/index"
+	"headrace/internal/catalog/index"
 	"headrace/internal/store"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/zeebo/xxh3"
 
+	"headrace/internal/catalog/index"
 	"headrace/internal/format"
 	"headrace/internal/format/tar"
-	"headrace/internal/index"
 	"headrace/internal/source"
 	"headrace/internal/store"
 	"headrace/internal/table"

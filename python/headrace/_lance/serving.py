@@ -1,4 +1,4 @@
-"""Answers the engine's asks for rows. internal/bridge/served.go asks."""
+"""Answers the engine's asks for rows. internal/serve/bridge/served.go asks."""
 
 import contextlib
 import json

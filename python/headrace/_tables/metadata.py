@@ -1,4 +1,4 @@
-"""A view's metadata, which the engine reads: see internal/frame."""
+"""A view's metadata, which the engine reads: see internal/transform/frame."""
 
 import contextlib
 from collections.abc import Iterable, Iterator

@@ -1,0 +1,162 @@
+package mix
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/order"
+	"headrace/internal/read/loader"
+	"headrace/internal/table"
+)
+
+// reader gives one part's samples to this rank's slots. The part is read a row at a time, which has a sample for
+// every slot, and slots take theirs at different steps.
+type reader struct {
+	ctx     context.Context
+	dataset *dataset.Dataset
+	number  int
+	options loader.Options
+	at      partState
+	schema  *arrow.Schema
+	// next is each slot's next row since the cut. Negative rows are carried samples.
+	next []int64
+	// most is the row at which the pass ends. If the reader is bounded, it ends there too.
+	most    int64
+	bounded bool
+
+	run *loader.Run
+	// rows start with row first.
+	rows    []row
+	first   int64
+	carried *row
+	// carriedAt maps a place in at.Carry to one in carried.
+	carriedAt map[int64]int
+	// passed holds the marks after the last rows that were dropped, up to lag of them. The slowest column of any rank
+	// is past the first.
+	passed []order.Marks
+	lag    int
+}
+
+type row struct {
+	chunk   *table.Chunk
+	repeats []bool
+	marks   order.Marks
+}
+
+func (r *reader) start() error {
+	r.first = max(0, slices.Min(r.next))
+	state, err := r.at.State.Skip(r.dataset, r.options, r.first*stepOf(r.options))
+	if err != nil {
+		return err
+	}
+	if r.bounded {
+		r.options.Ahead = max(1, r.most-r.first) * stepOf(r.options)
+	}
+	r.run, err = loader.Start(r.ctx, r.dataset, r.options, state, nil)
+	return err
+}
+
+// reach reads as far as a slot's next sample.
+func (r *reader) reach(slot int64) error {
+	if r.run == nil {
+		if err := r.start(); err != nil {
+			return err
+		}
+	}
+	if r.next[slot] < 0 && r.carried == nil {
+		return r.readCarried()
+	}
+	for r.next[slot] >= r.first+int64(len(r.rows)) {
+		r.keepLastRow()
+		batch, err := r.run.Next()
+		if err != nil {
+			return err
+		}
+		chunk, err := align(batch.Chunk, r.run.Schema, r.schema, r.number)
+		if err != nil {
+			return err
+		}
+		r.rows = append(r.rows, row{chunk, batch.Repeats, batch.State.Marks})
+	}
+	return nil
+}
+
+// keepLastRow copies what is left of it, as its read buffers are about to be used again.
+func (r *reader) keepLastRow() {
+	if len(r.rows) == 0 {
+		return
+	}
+	number := r.first + int64(len(r.rows)) - 1
+	for _, column := range r.rows[len(r.rows)-1].chunk.Columns {
+		for slot, blob := range column.Blobs {
+			if column.Blobs[slot] = nil; r.next[slot] <= number {
+				column.Blobs[slot] = bytes.Clone(blob)
+			}
+		}
+	}
+}
+
+// carriedPlace is where a slot's row lies in at.Carry.
+func (r *reader) carriedPlace(slot, row int64) int64 {
+	step, column := stepOf(r.options), column(r.options, r.options.Adjacent, slot)
+	return (timeline{columns: step}.draws(column, r.at.Carried)+row)*step + column
+}
+
+func (r *reader) readCarried() error {
+	var ids []int64
+	r.carriedAt = map[int64]int{}
+	for slot, next := range r.next {
+		for ; next < 0; next++ {
+			place := r.carriedPlace(int64(slot), next)
+			if place >= int64(len(r.at.Carry)) {
+				return errState
+			}
+			r.carriedAt[place], ids = len(ids), append(ids, r.at.Carry[place])
+		}
+	}
+	batch, err := r.run.Peeked(r.at.State, ids)
+	if err != nil {
+		return err
+	}
+	chunk, err := align(batch.Chunk, r.run.Schema, r.schema, r.number)
+	r.carried = &row{chunk: chunk, repeats: batch.Repeats}
+	return err
+}
+
+// take returns a slot's next sample, which was reached, and whether it is a repeat.
+func (r *reader) take(slot int64) (table.Ref, bool) {
+	from, i := r.carried, int(slot)
+	if number := r.next[slot]; number < 0 {
+		i = r.carriedAt[r.carriedPlace(slot, number)]
+	} else {
+		from = &r.rows[number-r.first]
+	}
+	r.next[slot]++
+	return table.Ref{Chunk: from.chunk, Row: i}, from.repeats[i]
+}
+
+func (r *reader) dropUsed() {
+	slowest := slices.Min(r.next)
+	if slowest >= 0 {
+		r.carried, r.carriedAt = nil, nil
+	}
+	for len(r.rows) > 0 && r.first < slowest {
+		if marks := r.rows[0].marks; marks != nil {
+			r.passed = append(r.passed[max(0, len(r.passed)+1-r.lag):], marks)
+		}
+		r.rows[0] = row{}
+		r.rows, r.first = r.rows[1:], r.first+1
+	}
+}
+
+// marks returns nil while those that the reader began with are the latest that are sure to serve.
+func (r *reader) marks() order.Marks {
+	if len(r.passed) < r.lag {
+		return nil
+	}
+	return r.passed[0]
+}

@@ -1,0 +1,140 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/stretchr/testify/require"
+
+	"headrace/internal/catalog/dataset"
+	"headrace/internal/format"
+	"headrace/internal/order"
+	"headrace/internal/source"
+	"headrace/internal/store"
+	"headrace/internal/store/local"
+	"headrace/internal/store/retry"
+	"headrace/internal/table"
+)
+
+const (
+	rowBytes  = 10_000
+	batchSize = 16
+)
+
+// rows is a format whose shards have so many rows of one blob. It counts what the scheduler asks of it.
+type rows struct {
+	counts        []int64
+	failAt        int64
+	open, decoded atomic.Int64
+}
+
+var errBroken = errors.New("broken")
+
+func (*rows) Probe(context.Context, *format.Shard) (*format.Layout, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (r *rows) Stream(_ context.Context, shard *format.Shard, _ *arrow.Schema, _ format.Cursor, _ int64) (format.Stream, error) {
+	r.open.Add(1)
+	return &rowStream{rows: r, left: shard.Object.Size / rowBytes}, nil
+}
+
+type rowStream struct {
+	*rows
+	left int64
+}
+
+func (s *rowStream) Next(rows int, bytes int64) (*table.Chunk, error) {
+	n := min(int64(rows), s.left, max(1, bytes/rowBytes))
+	if n == 0 {
+		return nil, io.EOF
+	} else if s.left -= n; s.decoded.Add(n) > s.failAt && s.failAt > 0 {
+		return nil, errBroken
+	}
+	return &table.Chunk{Len: int(n), Columns: []table.Column{{Blobs: slices.Repeat([][]byte{make([]byte, rowBytes)}, int(n))}}}, nil
+}
+
+func (*rowStream) Cursor() format.Cursor { return format.Cursor{} }
+func (s *rowStream) Close() error        { s.open.Add(-1); return nil }
+
+// start feeds one rank from uncounted shards.
+func (r *rows) start(ctx context.Context, memory, hold int64, endless bool) *Feed {
+	d := &dataset.Dataset{
+		Source: &source.Source{Label: "rows", Counters: &retry.Counters{}}, Kind: dataset.Sequential, Streamer: r, Notify: func(string) {},
+		Schema: arrow.NewSchema([]arrow.Field{table.Field("bin", arrow.BinaryTypes.LargeBinary)}, nil), Uncounted: &order.Uncounted{SampleBytes: rowBytes, Hold: hold},
+	}
+	for _, count := range r.counts {
+		d.Shards = append(d.Shards, &format.Shard{Object: &store.Object{Store: local.New(), Size: count * rowBytes}})
+		d.Uncounted.Sizes, d.Bytes = append(d.Uncounted.Sizes, count*rowBytes), d.Bytes+count*rowBytes
+	}
+	plan := &order.Plan{
+		Settings: order.Settings{Shuffle: true, Window: 24 * (hold + 128<<10)}, Samples: order.Endless, Bytes: d.Bytes, Uncounted: d.Uncounted,
+		Step: batchSize, WorldSize: 1, Adjacent: batchSize,
+	}
+	at := plan.Start(0)
+	job := Job{Context: ctx, Dataset: d, Schema: d.Schema, BatchSize: batchSize, Budget: NewBudget(ctx, memory, d.Notify)}
+	return Lanes(job, Order{Turns: plan.Turns(at, order.Endless, 0), Ranks: 1, Marks: make([]order.Mark, at.Last().Lanes), Endless: endless})
+}
+
+func (f *Feed) used() (bytes int64) {
+	f.Budget.update(func() { bytes = f.Budget.used })
+	return bytes
+}
+
+func TestUnequalLanesGiveEachSampleOnceInFullBatchesWithinTheBudget(t *testing.T) {
+	r, total := &rows{}, int64(0)
+	for i := range int64(60) {
+		r.counts = append(r.counts, i*i%17*40)
+		total += r.counts[i]
+	}
+	feed, seen := r.start(t.Context(), 96<<20, 100<<10, false), map[int64]bool{}
+	for {
+		samples, err := feed.Next(batchSize)
+		if err == io.EOF {
+			break
+		}
+		require.NoError(t, err)
+		require.Len(t, samples, int(min(batchSize, total-int64(len(seen)))))
+		require.LessOrEqual(t, feed.used(), feed.Budget.dataLimit()*9/8)
+		for _, sample := range samples {
+			require.False(t, seen[sample.ID])
+			seen[sample.ID] = true
+		}
+	}
+	require.Len(t, seen, int(total))
+	require.Equal(t, total, r.decoded.Load(), "nothing is decoded twice")
+	require.Positive(t, feed.Holes)
+	require.Zero(t, feed.used())
+}
+
+func TestAFeedReadsLittleAheadAndClosesItsStreams(t *testing.T) {
+	r := &rows{counts: slices.Repeat([]int64{1 << 20}, 8)}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	feed := r.start(ctx, 0, 100<<10, true)
+	_, err := feed.Next(batchSize)
+	require.NoError(t, err)
+	require.Never(t, func() bool { return r.decoded.Load()*rowBytes > 2*firstAhead }, 200*time.Millisecond, 10*time.Millisecond)
+	cancel()
+	require.Eventually(t, func() bool { return r.open.Load() == 0 }, 10*time.Second, time.Millisecond)
+}
+
+func TestAFeedEndsWithTheCause(t *testing.T) {
+	for want, feed := range map[string]*Feed{
+		"broken":           (&rows{counts: []int64{5000, 5000}, failAt: 3000}).start(t.Context(), 0, 0, true),
+		"holds no samples": (&rows{counts: []int64{0, 0}}).start(t.Context(), 0, 0, true),
+		"raise memory":     (&rows{counts: []int64{50, 50, 50}}).start(t.Context(), LeastMemory, 30<<20, true),
+	} {
+		var err error
+		for err == nil {
+			_, err = feed.Next(batchSize)
+		}
+		require.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,145 @@
+package expression
+
+import (
+	"math"
+	"math/bits"
+	"strconv"
+
+	"headrace/internal/base/jsontree"
+)
+
+// number returns Exact or Float values.
+func (s *scope) number(v *Vector) *Vector {
+	if v.Kind == Float {
+		return v
+	} else if v.Kind != JSON {
+		if v.literal {
+			refuse("it has text where a number is needed")
+		}
+		return s.as(v, Exact)
+	}
+	exact, floats, whole := s.result(Exact, v), s.result(Float, v), true
+	each(exact, func(i int) {
+		switch tree := v.tree(i); tree.Kind {
+		case jsontree.Integer, jsontree.Long:
+			exact.ints[i], _ = strconv.ParseInt(tree.Text, 10, 64) // its kind says that it is one
+			floats.floats[i] = float64(exact.ints[i])
+		case jsontree.Float:
+			floats.floats[i], _ = strconv.ParseFloat(tree.Text, 64) // what is out of range is infinite
+			whole = false
+		default:
+			s.fail(i, "the JSON value %.50q is no number: use try_cast(... as double)", tree.Text)
+		}
+	})
+	if whole {
+		return exact
+	}
+	return floats
+}
+
+func arithmetic(operator string, left, right node) node {
+	return func(s *scope) *Vector {
+		a, b := left(s), right(s)
+		if a.Kind == Null || b.Kind == Null {
+			refuse("it computes with NULL")
+		}
+		a, b = s.number(a), s.number(b)
+		if operator == "//" && (a.Kind == Float || b.Kind == Float || a.scale+b.scale > 0) {
+			refuse("// is for integers")
+		}
+		if a.Kind == Exact && b.Kind == Exact && operator != "/" {
+			return s.exactly(operator, a, b)
+		}
+		if a.Kind == Exact && b.Kind == Exact {
+			a = s.as(a, Float)
+		}
+		both := s.alike(a, b)
+		a, b = both[0], both[1]
+		out := s.result(Float, a, b)
+		each(out, func(i int) {
+			switch x, y := a.float(i), b.float(i); operator {
+			case "+":
+				out.floats[i] = x + y
+			case "-":
+				out.floats[i] = x - y
+			case "*":
+				out.floats[i] = x * y
+			case "/":
+				out.floats[i] = x / y
+			default:
+				out.floats[i] = math.Mod(x, y)
+			}
+		})
+		if a.single && b.single {
+			return s.narrow(out)
+		}
+		return out
+	}
+}
+
+func (s *scope) exactly(operator string, a, b *Vector) *Vector {
+	scale := a.scale + b.scale
+	if operator != "*" {
+		scale = max(a.scale, b.scale)
+		a, b = s.rescaled(a, scale), s.rescaled(b, scale)
+	} else if scale > mostDigits {
+		refuse("a product has too many digits")
+	}
+	out := s.result(Exact, a, b)
+	out.scale = scale
+	return each(out, func(i int) {
+		switch x, y := a.int(i), b.int(i); {
+		case operator == "*":
+			out.ints[i] = s.product(i, x, y)
+		case operator == "+" || operator == "-":
+			if operator == "-" {
+				y = s.product(i, y, -1)
+			}
+			if out.ints[i] = x + y; (out.ints[i] > x) != (y > 0) {
+				s.fail(i, "a sum is too large")
+			}
+		case y == 0:
+			s.fail(i, "it divides by zero")
+		case operator == "%":
+			out.ints[i] = x % y
+		default:
+			out.ints[i] = x / y
+		}
+	})
+}
+
+func (s *scope) product(row int, x, y int64) int64 {
+	if high, low := bits.Mul64(uint64(max(x, -x)), uint64(max(y, -y))); high != 0 || low > math.MaxInt64 {
+		s.fail(row, "a product is too large")
+	}
+	return x * y
+}
+
+// rounding is a function that leaves integers exact.
+func rounding(ofFloat func(float64) float64, ofInteger func(int64) int64) function {
+	return function{1, 1, func(s *scope, arguments []*Vector) *Vector {
+		v := s.number(arguments[0])
+		if v.scale > 0 {
+			refuse("it rounds a decimal")
+		}
+		out := s.result(v.Kind, v)
+		out.single = v.single
+		return each(out, func(i int) {
+			if v.Kind == Float {
+				out.floats[i] = ofFloat(v.float(i))
+			} else {
+				out.ints[i] = ofInteger(v.int(i))
+			}
+		})
+	}}
+}
+
+func unchanged(value int64) int64 { return value }
+
+func floatTest(test func(float64) bool) function {
+	return function{1, 1, func(s *scope, arguments []*Vector) *Vector {
+		v := s.as(s.number(arguments[0]), Float)
+		out := s.result(Bool, v)
+		return each(out, func(i int) { out.setBool(i, test(v.float(i))) })
+	}}
+}

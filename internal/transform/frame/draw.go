@@ -1,0 +1,189 @@
+package frame
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"headrace/internal/transform/metadata"
+	"headrace/internal/transform/view"
+)
+
+type balanceArguments struct {
+	kinded
+	Column      string   `json:"column"`
+	Temperature *float64 `json:"temperature"`
+	// Shares has a class's value as text.
+	Shares  map[string]float64 `json:"shares"`
+	Samples int64              `json:"samples"`
+	Group   int64              `json:"group"`
+}
+
+func balance(ctx context.Context, f *Frame, a balanceArguments) (*Frame, error) {
+	group, samples := max(1, a.Group), a.Samples
+	if samples == 0 {
+		samples = (f.View.Samples + group - 1) / group * group
+	}
+	if err := f.View.NeedCounts("classes to balance"); err != nil {
+		return nil, err
+	} else if samples%group != 0 {
+		return nil, misuse("samples=%d is not a whole number of groups of %d", samples, group)
+	} else if a.Temperature != nil && a.Shares != nil {
+		return nil, misuse("pass temperature or shares, not both")
+	} else if a.Temperature != nil && *a.Temperature <= 0 {
+		return nil, misuse("temperature is above 0 (1 keeps the classes' own shares), not %v", *a.Temperature)
+	}
+	classes, err := f.find(ctx, a.Column)
+	if err != nil {
+		return nil, err
+	}
+	a.Samples, a.Group = 0, 0 // which the result does not depend on
+	r, err := f.remembered(ctx, a, func() (r result, err error) {
+		c, err := newClasses(ctx, f, a.Column, "balance")
+		if c.ref = classes; err == nil {
+			err = f.each(ctx, []*ref{c.ref}, metadata.Query{}, c.add)
+		}
+		if err != nil {
+			return r, err
+		}
+		shares, err := a.sharesOf(c.sorted(), c.counts)
+		return result{Arrays: []view.Array{c.array(), view.ArrayOf("f8", arrow.GetBytes(shares))}}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	drawn, err := view.Balance(f.View, view.ByClass{Classes: r.Arrays[0], Shares: r.Arrays[1], Samples: samples, Group: group})
+	return f.Then(drawn), err
+}
+
+func (a balanceArguments) sharesOf(values []scalar, counts []int64) ([]float64, error) {
+	shares, largest := make([]float64, len(values)), float64(slices.Max(counts))
+	if a.Shares != nil {
+		return shares, a.fillGiven(shares, values)
+	}
+	for class, count := range counts {
+		if shares[class] = 1; a.Temperature != nil {
+			// Machines differ in a power's last bit, and ranks must not.
+			shares[class] = float64(float32(math.Pow(float64(count)/largest, 1 / *a.Temperature)))
+		}
+	}
+	return shares, nil
+}
+
+func (a balanceArguments) fillGiven(shares []float64, values []scalar) error {
+	listed := func(names []string) string { return fmt.Sprintf("%q", names[:min(10, len(names))]) }
+	spellings, unknown := map[scalar]string{}, maps.Clone(a.Shares)
+	for _, name := range slices.Sorted(maps.Keys(a.Shares)) {
+		if spellings[ofText(name).canonical()] = name; a.Shares[name] < 0 {
+			return misuse("a share is a finite number that is not negative, and that of %q is %v", name, a.Shares[name])
+		}
+	}
+	var names, lacking []string
+	for class, value := range values {
+		name := value.String()
+		if _, given := a.Shares[name]; !given && value.kind != text {
+			name = spellings[value.canonical()]
+		}
+		var given bool
+		if shares[class], given = a.Shares[name]; !given {
+			lacking = append(lacking, value.String())
+		}
+		names = append(names, value.String())
+		delete(unknown, name)
+	}
+	switch {
+	case len(unknown) > 0:
+		return misuse("shares names %s, which no sample has: there are %s", listed(slices.Sorted(maps.Keys(unknown))), listed(names))
+	case len(lacking) > 0:
+		return misuse("shares lacks the classes %s: give a class 0 to leave it out", listed(lacking))
+	case slices.Max(shares) == 0:
+		return misuse("every share is zero, so no sample could be drawn")
+	}
+	return nil
+}
+
+type weightArguments struct {
+	kinded
+	Column  string `json:"column"`
+	Samples int64  `json:"samples"`
+}
+
+func weight(ctx context.Context, f *Frame, a weightArguments) (*Frame, error) {
+	if err := f.View.NeedCounts("samples to weight"); err != nil {
+		return nil, err
+	}
+	column, err := f.find(ctx, a.Column)
+	if err != nil {
+		return nil, err
+	}
+	samples := a.Samples
+	if a.Samples = 0; samples == 0 {
+		samples = f.View.Samples
+	}
+	r, err := f.remembered(ctx, a, func() (result, error) {
+		weights := make([]float32, f.View.Samples)
+		if err := f.each(ctx, []*ref{column}, metadata.Query{}, func(p *part) error { return p.weights(column, weights) }); err != nil {
+			return result{}, err
+		} else if slices.Max(weights) == 0 {
+			return result{}, fmt.Errorf("%s: every weight in %q is zero, so no sample could be drawn", f.label(), a.Column)
+		}
+		return result{Arrays: arraysOf(weights)}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(r.Arrays) == 1 {
+		drawn, err := view.Weight(f.View, view.ByWeight{Weights: r.Arrays[0], Samples: samples})
+		return f.Then(drawn), err
+	}
+	drawn, err := view.Balance(f.View, view.ByClass{Classes: r.Arrays[0], Shares: r.Arrays[1], Samples: samples, Group: 1})
+	return f.Then(drawn), err
+}
+
+func (p *part) weights(r *ref, weights []float32) error {
+	values, err := p.sound(r, "weight")
+	for i, value := range values {
+		number := value.float()
+		if value.kind == text { // such as a decimal
+			if number, err = strconv.ParseFloat(value.text, 64); err != nil {
+				return fmt.Errorf("%s: weights are numbers, and %q holds %.50q", r.label, r.text, value.text)
+			}
+		}
+		if !(number >= 0) {
+			return r.refusal("weight", fmt.Sprintf("is negative (%v)", number), ">= 0")
+		} else if number > math.MaxFloat32 {
+			return r.refusal("weight", fmt.Sprintf("is too large (%v)", number), "< 1e38")
+		}
+		weights[p.positions[i]] = float32(number)
+	}
+	return err
+}
+
+// With no more distinct weights than this, samples of one weight are drawn as a class.
+const mostWeightClasses = 4096
+
+// arraysOf returns classes and their shares, or else the weights.
+func arraysOf(weights []float32) []view.Array {
+	counts := map[float32]int64{}
+	for _, w := range weights {
+		if counts[w]++; len(counts) > mostWeightClasses {
+			return []view.Array{view.ArrayOf("f4", arrow.GetBytes(weights))}
+		}
+	}
+	levels := slices.Sorted(maps.Keys(counts))
+	_, exponent := math.Frexp(float64(levels[len(levels)-1]))
+	shares, codes := make([]float64, len(levels)), view.NewNumbers(int64(len(weights)), int64(len(levels)-1))
+	for class, level := range levels {
+		shares[class] = math.Ldexp(float64(level), -exponent) * float64(counts[level])
+	}
+	for position, w := range weights {
+		class, _ := slices.BinarySearch(levels, w)
+		codes.Set(int64(position), int64(class))
+	}
+	return []view.Array{codes.Array(), view.ArrayOf("f8", arrow.GetBytes(shares))}
+}

@@ -1,0 +1,80 @@
+package frame
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+
+	"headrace/internal/transform/expression"
+	"headrace/internal/transform/metadata"
+	"headrace/internal/transform/view"
+)
+
+type filterArguments struct {
+	kinded
+	SQL        string          `json:"sql"`
+	Parameters json.RawMessage `json:"parameters"`
+}
+
+func filter(ctx context.Context, f *Frame, a filterArguments) (*Frame, error) {
+	failure := func(cause error) error { return fmt.Errorf("%s: the filter %q failed: %w", f.label(), a.SQL, cause) }
+	columns, err := f.columns(ctx)
+	if err != nil {
+		return nil, err
+	}
+	condition, err := expression.Parse(a.SQL, a.Parameters)
+	if err != nil {
+		return nil, failure(err)
+	}
+	refs := make([]*ref, len(condition.Names))
+	for i, path := range condition.Names {
+		if refs[i], err = f.findInSQL(columns, path); err != nil {
+			return nil, err
+		}
+	}
+	judge := func(p *part) ([]bool, []int64, error) {
+		vectors := make([]*expression.Vector, len(refs))
+		for i, r := range refs {
+			v, err := p.at(r)
+			if err != nil {
+				return nil, nil, err
+			}
+			vectors[i] = v.vector()
+		}
+		meets, err := condition.Matches(p.rows, vectors)
+		if err != nil {
+			return nil, nil, failure(err)
+		}
+		return meets, nil, nil
+	}
+	if !f.View.Counted() {
+		var parameters any
+		_ = json.Unmarshal(a.Parameters, &parameters) // front ends space JSON differently, and none is no parameters
+		return f.streamed(fmt.Sprintf("filter %q %v", a.SQL, parameters), &stage{refs: refs, judge: judge})
+	}
+	r, err := f.remembered(ctx, a, func() (result, error) {
+		var mutex sync.Mutex
+		bits, keepsAny := make(mask, (f.View.Samples+7)/8), false
+		err := f.each(ctx, refs, metadata.Query{}, func(p *part) error {
+			meets, _, err := judge(p)
+			mutex.Lock()
+			defer mutex.Unlock()
+			for i, met := range meets {
+				if met {
+					bits.set(p.positions[i])
+					keepsAny = true
+				}
+			}
+			return err
+		})
+		if err == nil && !keepsAny {
+			err = fmt.Errorf("the filter %q keeps no samples of the %d in %s: it is empty", a.SQL, f.View.Samples, f.label())
+		}
+		return result{Arrays: []view.Array{bits.array()}}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f.keep(r.Arrays[0])
+}
