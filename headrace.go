@@ -22,7 +22,7 @@ const (
 	IndexAuto = dataset.IndexAuto
 	// IndexOn builds a missing index, into the user's cache folder.
 	IndexOn = dataset.IndexOn
-	// IndexOff reads sequentially.
+	// IndexOff leaves the data uncounted.
 	IndexOff = dataset.IndexOff
 )
 
@@ -83,7 +83,7 @@ func open(ctx context.Context, options Options, described description.Descriptio
 	return &Dataset{inner}, nil
 }
 
-// Len is the number of samples. It is unknown for data that is read sequentially.
+// Len is the number of samples. It is unknown for uncounted data.
 func (d *Dataset) Len() (samples int64, known bool) {
 	return max(0, d.inner.Samples), d.inner.Samples >= 0
 }

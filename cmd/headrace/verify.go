@@ -45,7 +45,7 @@ func verifyCommand() *cobra.Command {
 		},
 	}
 	flags.register(command)
-	command.Flags().StringVar(&flags.Index, "index", "", "true to build a missing index, false to read sequentially, or an index's `URL`")
+	command.Flags().StringVar(&flags.Index, "index", "", "true to build a missing index, false to leave the data uncounted, or an index's `URL`")
 	command.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
 	command.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
 	return command

@@ -54,7 +54,7 @@ type Shard struct {
 	// Such data is indexed by default, at any size.
 	Counted bool
 	// Layout is set by Open where the listing or a manifest tells it without a Scan. Otherwise the engine
-	// sets it before any read, without its Offsets. It stays nil when the data is read sequentially.
+	// sets it before any read, without its Offsets. It stays nil when the data is uncounted.
 	Layout *Layout
 }
 
@@ -74,13 +74,13 @@ func (s *Shard) URL() string {
 	return s.Object.URL()
 }
 
-// Layout is what a scan found. A shard with Units is coarse and read by Streamer, any other by Ranger.
+// Layout is what a scan found. A shard with Units is read by Streamer, any other by Ranger.
 // Where a dataset has both, all are read by Streamer.
 type Layout struct {
 	Count  int64
 	Schema *arrow.Schema
 	// Offsets holds Count+1 rising positions: sample i lies in [Offsets[i], Offsets[i+1]), perhaps with
-	// padding. It is nil if the Reader is a Locator, or the shard is coarse.
+	// padding. It is nil if the Reader is a Locator, or the shard has Units.
 	Offsets []int64
 	// Units cut the shard where a Stream can start without reading what lies before.
 	Units []Unit
@@ -140,7 +140,7 @@ func (s Span) Sample(i int) []byte {
 	return s.Buffer[from:to:to]
 }
 
-// Streamer reads a shard front to back: coarse data, and data without an index.
+// Streamer reads a shard front to back: one that has Units, or is uncounted.
 type Streamer interface {
 	// Probe reads a shard's start, a few MB at most. It returns the Schema seen there, and one Unit for what it read.
 	Probe(ctx context.Context, shard *Shard) (*Layout, error)

@@ -20,7 +20,7 @@ import (
 var errSkipped = errors.New("skipped")
 
 const (
-	// streamMemory is the cap of a loader that reads coarse or sequential data for us, unless its samples need more.
+	// streamMemory is the cap of a loader that reads streamed or uncounted data for us, unless its samples need more.
 	streamMemory = 384 << 20
 	// mostSized bounds the samples whose own sizes are kept. Of more, the mean is close enough.
 	mostSized = 8 << 20

@@ -37,7 +37,7 @@ class Shuffle:
 
     Attributes:
         window: How much data is mixed at a time.
-        block: How much indexed data is read in stored order. Spinning disks want more than the default.
+        block: How much uncompressed data is read in stored order. Spinning disks want more than the default.
     """
 
     __module__ = "headrace"

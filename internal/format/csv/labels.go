@@ -115,7 +115,7 @@ func unevenRows(shard *format.Shard, counts string) error {
 	return fmt.Errorf("%s and its label_csv, %s, have %s: they must have a row each for every sample", shard.URL(), shard.Parts[0].URL(), counts)
 }
 
-// joinLayouts makes the shard coarse if either file is.
+// joinLayouts makes the shard streamed if either file is.
 func joinLayouts(shard *format.Shard, data, labels *format.Layout) *format.Layout {
 	data.Schema = arrow.NewSchema(append(data.Schema.Fields(), labels.Schema.Field(0)), nil)
 	if data.Units == nil && labels.Units == nil {

@@ -20,7 +20,7 @@ var streamable = []string{".csv", ".tsv", ".jsonl", ".ndjson", ".tar", ".tfrecor
 // can read them. Their names start below the folder that Inside names, and after the zip's own if there are several.
 //
 // A large deflated member that is streamable is listed as a gzip file, with ".gz" after its name. Its format then
-// treats it as coarse, and does not ask for ranges that would each cost inflating all that lies before.
+// streams it, and does not ask for ranges that would each cost inflating all that lies before.
 func Members(ctx context.Context, listing *source.Listing) (*source.Listing, error) {
 	archives, err := openArchives(ctx, format.Pick(listing, ".zip"), listing.Inside)
 	if err != nil {

@@ -52,7 +52,7 @@ func (r request) checkLanes(ctx context.Context, d *dataset.Dataset) error {
 	return nil
 }
 
-// unindexedBatch estimates a batch of sequential data, whose samples' size only a read tells. It is zero for other data.
+// unindexedBatch estimates a batch of uncounted data, whose samples' size only a read tells. It is zero for other data.
 func (s *service) unindexedBatch(ctx context.Context, d *dataset.Dataset, o pipeline.Options) int64 {
 	if d.Kind != dataset.Sequential {
 		return 0

@@ -1,4 +1,4 @@
-"""PyTorch Lightning. It takes a Loader as it is; model parallelism needs this callback too."""
+"""PyTorch Lightning. It takes a Loader as it is; uncounted data and model parallelism need this callback too."""
 
 import sys
 from typing import TYPE_CHECKING, Any
