@@ -18,6 +18,8 @@ const (
 	EncodingPointer = "pointer"
 	// EncodingPlace takes any Place, as the bytes will not be needed.
 	EncodingPlace = "place"
+	// EncodingFields asks for a struct with only the fields that its type has, however many are stored.
+	EncodingFields = "fields"
 )
 
 // Unknown is the Offset of a value that is not stored as it is, and the Length of one that was not measured.

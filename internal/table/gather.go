@@ -50,6 +50,40 @@ func gatherColumn(field arrow.Field, column int, refs []Ref) (Column, error) {
 	return Column{Array: array.MakeFromData(data)}, nil
 }
 
+// Take copies some rows of one array.
+func Take(values arrow.Array, rows []int64) (arrow.Array, error) {
+	data := values.Data().(*array.Data)
+	if t, fixed := data.DataType().(arrow.FixedWidthDataType); fixed && arrow.IsPrimitive(t.ID()) && t.BitWidth() >= 32 && t.BitWidth() <= 64 && values.NullN() == 0 && len(rows) > 0 {
+		take := takeValues[uint64]
+		if t.BitWidth() == 32 {
+			take = takeValues[uint32]
+		}
+		taken := memory.NewBufferBytes(take(data.Buffers()[1].Bytes()[data.Offset()*t.Bytes():], rows))
+		return array.MakeFromData(array.NewData(t, len(rows), []*memory.Buffer{nil, taken}, nil, 0, 0)), nil
+	}
+	var runs []run
+	for i, row := range rows {
+		if i > 0 && row == rows[i-1]+1 {
+			runs[len(runs)-1].n++
+		} else {
+			runs = append(runs, run{data, data.Offset() + int(row), 1})
+		}
+	}
+	taken, err := gather(data.DataType(), runs)
+	if err != nil {
+		return nil, err
+	}
+	return array.MakeFromData(taken), nil
+}
+
+func takeValues[T uint32 | uint64](buffer []byte, rows []int64) []byte {
+	values, taken := arrow.GetData[T](buffer), make([]T, len(rows))
+	for i, row := range rows {
+		taken[i] = values[row]
+	}
+	return arrow.GetBytes(taken)
+}
+
 // run is n values of an array, from a position in its buffers.
 type run struct {
 	data  *array.Data

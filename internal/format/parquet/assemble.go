@@ -74,7 +74,8 @@ func (n *node) build(leaves []*leaf, rows int) (arrow.ArrayData, error) {
 	children := make([]arrow.ArrayData, len(n.children))
 	for i, child := range n.children {
 		var err error
-		if children[i], err = child.build(leaves[child.firstLeaf-n.firstLeaf:], rows); err != nil {
+		first, _ := slices.BinarySearchFunc(leaves, child.firstLeaf, func(l *leaf, number int) int { return l.firstLeaf - number })
+		if children[i], err = child.build(leaves[first:], rows); err != nil {
 			return nil, err
 		}
 	}

@@ -29,10 +29,13 @@ type column struct {
 
 func newColumn(f *file, n *node, field arrow.Field) *column {
 	c := &column{schema: arrow.NewSchema([]arrow.Field{field}, nil), blob: -1}
+	if n != nil && table.Encoding(field) == format.EncodingFields {
+		n = n.narrowed(field.Type)
+	}
 	if n == nil || n.firstLeaf == n.endLeaf {
 		return c
 	}
-	c.sources = f.leaves[n.firstLeaf:n.endLeaf]
+	c.sources = n.appendLeaves(nil)
 	if c.node = n; !table.IsBlob(field) {
 		return c
 	}
@@ -45,6 +48,39 @@ func newColumn(f *file, n *node, field arrow.Field) *column {
 		c.blob = 0
 	}
 	return c
+}
+
+// narrowed leaves out the fields of a struct that are not asked for. It is nil if none remains.
+func (n *node) narrowed(asked arrow.DataType) *node {
+	own, isStruct := n.dataType.(*arrow.StructType)
+	wanted, wantsStruct := asked.(*arrow.StructType)
+	if !isStruct || !wantsStruct {
+		return n
+	}
+	narrow := *n
+	narrow.children = nil
+	var fields []arrow.Field
+	for i, name := range table.Names(table.Plain(arrow.NewSchema(own.Fields(), nil))) {
+		if kept, ok := wanted.FieldByName(name); ok {
+			if child := n.children[i].narrowed(kept.Type); child != nil {
+				narrow.children, fields = append(narrow.children, child), append(fields, table.Field(name, child.dataType))
+			}
+		}
+	}
+	if narrow.dataType = arrow.StructOf(fields...); fields == nil {
+		return nil
+	}
+	return &narrow
+}
+
+func (n *node) appendLeaves(leaves []*node) []*node {
+	if n.children == nil {
+		return append(leaves, n)
+	}
+	for _, child := range n.children {
+		leaves = child.appendLeaves(leaves)
+	}
+	return leaves
 }
 
 // read adds n rows to the first that it has read for the result, and returns the size of them all.

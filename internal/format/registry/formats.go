@@ -28,6 +28,8 @@ type Traits struct {
 	Sparse bool
 	// Columnar means that a blob would have to be read to tell anything of it, and can be left out.
 	Columnar bool
+	// Fields means that it reads format.EncodingFields.
+	Fields bool
 	// Tokens means that there is nothing but lists.
 	Tokens bool
 	// Files means that each blob is a file, whose place is known also in a list.
@@ -57,7 +59,7 @@ var (
 	records = []entry{
 		{Format: tokens.Megatron, traits: Traits{Tokens: true}},
 		{Format: tar.Format, aliases: []string{"tar", "wds"}, traits: Traits{Sparse: true}},
-		{Format: parquet.Format, traits: Traits{Table: true, Columnar: true}},
+		{Format: parquet.Format, traits: Traits{Table: true, Columnar: true, Fields: true}},
 		{Format: arrowipc.Format, aliases: []string{"feather"}, traits: Traits{Table: true, Sparse: true}},
 		{Format: recordio.Format, aliases: []string{"rec", "mxnet"}, traits: Traits{Sparse: true}},
 		{Format: tfrecord.Format},

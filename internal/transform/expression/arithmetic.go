@@ -56,20 +56,20 @@ func arithmetic(operator string, left, right node) node {
 		both := s.alike(a, b)
 		a, b = both[0], both[1]
 		out := s.result(Float, a, b)
-		each(out, func(i int) {
-			switch x, y := a.float(i), b.float(i); operator {
-			case "+":
+		for i := range out.floats {
+			switch x, y := a.float(i), b.float(i); operator[0] {
+			case '+':
 				out.floats[i] = x + y
-			case "-":
+			case '-':
 				out.floats[i] = x - y
-			case "*":
+			case '*':
 				out.floats[i] = x * y
-			case "/":
+			case '/':
 				out.floats[i] = x / y
 			default:
 				out.floats[i] = math.Mod(x, y)
 			}
-		})
+		}
 		if a.single && b.single {
 			return s.narrow(out)
 		}
@@ -87,12 +87,17 @@ func (s *scope) exactly(operator string, a, b *Vector) *Vector {
 	}
 	out := s.result(Exact, a, b)
 	out.scale = scale
-	return each(out, func(i int) {
-		switch x, y := a.int(i), b.int(i); {
-		case operator == "*":
+	if operator == "%" && a.step != 0 && b.step == 0 && b.ints[0] > 1 && b.ints[0] <= math.MaxUint32 {
+		remainders(out.ints, a.ints, b.ints[0])
+		return out
+	}
+	for i := range out.ints {
+		switch x, y, sign := a.int(i), b.int(i), operator[0]; {
+		case out.IsNull(i):
+		case sign == '*':
 			out.ints[i] = s.product(i, x, y)
-		case operator == "+" || operator == "-":
-			if operator == "-" {
+		case sign == '+' || sign == '-':
+			if sign == '-' {
 				y = s.product(i, y, -1)
 			}
 			if out.ints[i] = x + y; (out.ints[i] > x) != (y > 0) {
@@ -100,12 +105,26 @@ func (s *scope) exactly(operator string, a, b *Vector) *Vector {
 			}
 		case y == 0:
 			s.fail(i, "it divides by zero")
-		case operator == "%":
+		case x == math.MinInt64 && y == -1:
+			s.fail(i, "a quotient is too large")
+		case sign == '%':
 			out.ints[i] = x % y
 		default:
 			out.ints[i] = x / y
 		}
-	})
+	}
+	return out
+}
+
+// remainders multiplies, which is faster than dividing, where a value has 32 bits (Lemire, Kaser and Kurz's fastmod).
+func remainders(out, values []int64, divisor int64) {
+	inverse := math.MaxUint64/uint64(divisor) + 1
+	for i, value := range values {
+		rest, _ := bits.Mul64(inverse*uint64(value), uint64(divisor))
+		if out[i] = int64(rest); uint64(value) > math.MaxUint32 {
+			out[i] = value % divisor
+		}
+	}
 }
 
 func (s *scope) product(row int, x, y int64) int64 {
@@ -116,7 +135,7 @@ func (s *scope) product(row int, x, y int64) int64 {
 }
 
 // rounding is a function that leaves integers exact.
-func rounding(ofFloat func(float64) float64, ofInteger func(int64) int64) function {
+func rounding(ofFloat func(float64) float64, ofInteger func(s *scope, row int, value int64) int64) function {
 	return function{1, 1, func(s *scope, arguments []*Vector) *Vector {
 		v := s.number(arguments[0])
 		if v.scale > 0 {
@@ -128,13 +147,20 @@ func rounding(ofFloat func(float64) float64, ofInteger func(int64) int64) functi
 			if v.Kind == Float {
 				out.floats[i] = ofFloat(v.float(i))
 			} else {
-				out.ints[i] = ofInteger(v.int(i))
+				out.ints[i] = ofInteger(s, i, v.int(i))
 			}
 		})
 	}}
 }
 
-func unchanged(value int64) int64 { return value }
+func unchanged(_ *scope, _ int, value int64) int64 { return value }
+
+func absolute(s *scope, row int, value int64) int64 {
+	if value == math.MinInt64 {
+		s.fail(row, "an absolute value is too large")
+	}
+	return max(value, -value)
+}
 
 func floatTest(test func(float64) bool) function {
 	return function{1, 1, func(s *scope, arguments []*Vector) *Vector {

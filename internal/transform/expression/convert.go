@@ -62,7 +62,7 @@ func (s *scope) as(v *Vector, kind Kind) *Vector {
 	out := s.result(kind, v)
 	switch {
 	case v.Kind == Null:
-		out.elements = newVector(Null, 0)
+		out.elements = newVector(Null, 0, nil)
 		return out
 	case v.Kind == Exact && kind == Float:
 		unit := math.Pow10(v.scale)

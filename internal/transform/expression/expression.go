@@ -5,6 +5,7 @@ package expression
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // Expression is a parsed condition. It is safe for concurrent use.
@@ -50,14 +51,17 @@ func Parse(text string, parameters json.RawMessage) (e *Expression, err error) {
 	return &Expression{Names: p.names, root: root}, nil
 }
 
-// Matches takes a vector for each of Names, and says which rows meet the condition. Null counts as false.
-func (e *Expression) Matches(rows int, columns []*Vector) (matches []bool, err error) {
+// Matches takes a vector for each of Names, and gives 1 for each row that meets the condition. Null counts as false.
+func (e *Expression) Matches(rows int, columns []*Vector, room *Room) (matches []int64, err error) {
 	defer catch(&err)
-	s := &scope{rows: rows, columns: columns, counts: func(int) bool { return true }}
+	s := &scope{rows: rows, columns: columns, room: room, counts: func(int) bool { return true }}
 	verdicts := s.condition(e.root)
-	matches = make([]bool, rows)
+	if verdicts.isFull() {
+		return verdicts.ints, nil
+	}
+	matches = room.Ints(rows)
 	for i := range matches {
-		matches[i] = verdicts.isTrue(i)
+		matches[i] = Bit(verdicts.isTrue(i))
 	}
 	return matches, nil
 }
@@ -68,12 +72,13 @@ type node func(*scope) *Vector
 type scope struct {
 	rows    int
 	columns []*Vector
+	room    *Room
 	// counts is false for a row whose result will not be used, as in a branch of CASE that it does not take.
 	counts func(row int) bool
 }
 
 func (s *scope) narrowed(counts func(row int) bool) *scope {
-	return &scope{rows: s.rows, columns: s.columns, counts: func(row int) bool { return s.counts(row) && counts(row) }}
+	return &scope{rows: s.rows, columns: s.columns, room: s.room, counts: func(row int) bool { return s.counts(row) && counts(row) }}
 }
 
 // fail refuses a row's value, unless that row does not count.
@@ -92,11 +97,15 @@ func (s *scope) result(kind Kind, operands ...*Vector) *Vector {
 	if constant {
 		rows = 1
 	}
-	out := newVector(kind, rows)
+	out := newVector(kind, rows, s.room)
 	if constant {
 		out.step = 0
 	}
 	for _, operand := range operands {
+		if operand.nulls != nil && out.nulls == nil && len(operand.nulls) == rows {
+			out.nulls = slices.Clone(operand.nulls)
+			continue
+		}
 		for i := 0; i < rows && operand.nulls != nil; i++ {
 			if operand.IsNull(i) {
 				out.setNull(i)

@@ -18,7 +18,7 @@ type function struct {
 }
 
 var functions = map[string]function{
-	"abs": rounding(math.Abs, func(n int64) int64 { return max(n, -n) }), "round": rounding(math.Round, unchanged),
+	"abs": rounding(math.Abs, absolute), "round": rounding(math.Round, unchanged),
 	"floor": rounding(math.Floor, unchanged), "ceil": rounding(math.Ceil, unchanged),
 	"isnan": floatTest(math.IsNaN), "isinf": floatTest(func(x float64) bool { return math.IsInf(x, 0) }),
 	"isfinite": floatTest(func(x float64) bool { return !math.IsNaN(x - x) }),

@@ -3,6 +3,7 @@ package expression
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -24,9 +25,10 @@ func logical(decider bool, left, right node) node {
 		a := s.condition(left)
 		b := s.narrowed(func(row int) bool { return !decides(a, row) }).condition(right)
 		out := s.result(Bool)
-		if a.nulls == nil && b.nulls == nil {
-			for i := range out.ints {
-				out.ints[i] = (a.int(i) + b.int(i) + want) >> 1
+		if a.isFull() && b.isFull() {
+			x, y, both := a.ints, b.ints[:len(a.ints)], out.ints[:len(a.ints)]
+			for i := range x {
+				both[i] = (x[i] + y[i] + want) >> 1
 			}
 			return out
 		}
@@ -45,14 +47,20 @@ func not(operand node) node {
 	return func(s *scope) *Vector {
 		v := s.condition(operand)
 		out := s.result(Bool, v)
-		return each(out, func(i int) { out.ints[i] = 1 - v.int(i) })
+		for i := range out.ints {
+			out.ints[i] = 1 - v.int(i)
+		}
+		return out
 	}
 }
 
 func isNull(operand node) node {
 	return func(s *scope) *Vector {
 		v, out := operand(s), s.result(Bool)
-		return each(out, func(i int) { out.setBool(i, v.IsNull(i)) })
+		for i := range out.ints {
+			out.ints[i] = Bit(v.IsNull(i))
+		}
+		return out
 	}
 }
 
@@ -85,13 +93,9 @@ func (s *scope) compare(operator string, a, b *Vector) *Vector {
 	switch a.Kind {
 	case Null:
 	case Bool, Exact, Time:
-		for i := range out.ints {
-			out.ints[i] = verdict[1+cmp.Compare(a.int(i), b.int(i))]
-		}
+		compareAll(out.ints, verdict, a.ints, b.ints)
 	case Float:
-		for i := range out.ints {
-			out.ints[i] = verdict[1+compareFloats(a.float(i), b.float(i))]
-		}
+		compareAll(out.ints, verdict, a.floats, b.floats)
 	case Text:
 		for i := range out.ints {
 			out.ints[i] = verdict[1+strings.Compare(a.text(i), b.text(i))]
@@ -100,6 +104,29 @@ func (s *scope) compare(operator string, a, b *Vector) *Vector {
 		refuse("%s cannot be compared", a.Kind)
 	}
 	return out
+}
+
+// compareAll takes no branch that depends on a value. Either side may be a constant. NaN is as in compareFloats.
+func compareAll[T int64 | float64](out []int64, verdict [3]int64, a, b []T) {
+	if len(a) == 1 && len(b) > 1 {
+		a, b, verdict = b, a, [3]int64{verdict[2], verdict[1], verdict[0]}
+	}
+	byOrder, a := [4]int64{verdict[0], verdict[1], verdict[2]}, a[:len(out)]
+	if len(b) == 1 && !math.IsNaN(float64(b[0])) {
+		y := b[0]
+		for i, x := range a {
+			out[i] = byOrder[(2-Bit(x < y)-Bit(x <= y))&3]
+		}
+		return
+	}
+	for i, x := range a {
+		y := b[min(i, len(b)-1)]
+		order := 2 - Bit(x < y) - Bit(x <= y)
+		if math.IsNaN(float64(y)) {
+			order = Bit(math.IsNaN(float64(x)))
+		}
+		out[i] = byOrder[order&3]
+	}
 }
 
 // compareFloats has NaN equal to itself, and above all else.
@@ -136,12 +163,43 @@ func among(value node, choices []node) node {
 			all = append(all, choice(s))
 		}
 		all = s.together(all...)
+		if out := s.amongConstants(all[0], all[1:]); out != nil {
+			return out
+		}
 		out := s.compare("=", all[0], all[1])
 		for _, choice := range all[2:] {
 			out = logical(true, fixed(out), fixed(s.compare("=", all[0], choice)))(s)
 		}
 		return out
 	}
+}
+
+// amongConstants takes one pass, however many they are. It returns nil unless they are all fixed numbers or texts.
+func (s *scope) amongConstants(v *Vector, choices []*Vector) *Vector {
+	if v.Kind != Exact && v.Kind != Text || slices.ContainsFunc(choices, func(c *Vector) bool { return c.step != 0 || c.nulls != nil }) {
+		return nil
+	}
+	out, all := s.result(Bool, v), newVector(v.Kind, len(choices), nil)
+	for i, choice := range choices {
+		all.copy(i, choice, 0)
+	}
+	if v.Kind == Text {
+		return isAmong(out, all, v, (*Vector).text)
+	}
+	const widestTable = 1 << 14
+	least := slices.Min(all.ints)
+	last := uint64(slices.Max(all.ints) - least)
+	if last >= widestTable {
+		return isAmong(out, all, v, (*Vector).int)
+	}
+	isChoice, found := make([]uint8, last+2), out.ints[:len(v.ints)]
+	for _, choice := range all.ints {
+		isChoice[choice-least] = 1
+	}
+	for i, value := range v.ints {
+		found[i] = int64(isChoice[min(uint64(value-least), last+1)])
+	}
+	return out
 }
 
 func choice(condition, yes, no node) node {

@@ -2,6 +2,7 @@ package expression
 
 import (
 	"cmp"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -82,7 +83,7 @@ func listOf(items []node) node {
 	}
 	values = s.alike(values...)
 	list := constant(List)
-	list.ints[1], list.elements = int64(len(items)), newVector(values[0].Kind, len(items))
+	list.ints[1], list.elements = int64(len(items)), newVector(values[0].Kind, len(items), nil)
 	list.elements.scale = values[0].scale
 	for i, value := range values[1:] {
 		list.elements.copy(i, value, 0)
@@ -122,27 +123,32 @@ func (s *scope) inSet(out, elements, wanted *Vector) *Vector {
 	both := s.alike(wanted, &example)
 	wanted = both[0]
 	all := (&scope{rows: elements.rows, counts: func(int) bool { return true }}).alike(elements, both[1])[0]
-	type value struct {
-		number int64
-		text   string
+	switch all.Kind {
+	case Text:
+		return isAmong(out, all, wanted, (*Vector).text)
+	case Float:
+		return isAmong(out, all, wanted, floatKey)
 	}
-	at := func(v *Vector, row int) value {
-		switch v.Kind {
-		case Text:
-			return value{text: v.text(row)}
-		case Float:
-			return value{text: strconv.FormatFloat(v.float(row)+0, 'x', -1, 64)}
-		}
-		return value{number: v.int(row)}
+	return isAmong(out, all, wanted, (*Vector).int)
+}
+
+// floatKey is the same for all NaNs, and for both zeros.
+func floatKey(v *Vector, row int) uint64 {
+	if math.IsNaN(v.float(row)) {
+		return math.MaxUint64
 	}
-	set := make(map[value]bool, all.rows)
+	return math.Float64bits(v.float(row) + 0)
+}
+
+func isAmong[T comparable](out, all, wanted *Vector, at func(*Vector, int) T) *Vector {
+	set := make(map[T]bool, all.rows)
 	each(all, func(i int) { set[at(all, i)] = true })
-	return each(out, func(i int) { out.setBool(i, set[at(wanted, i)]) })
+	return each(out, func(i int) { out.ints[i] = Bit(set[at(wanted, i)]) })
 }
 
 // taken has the values at these rows, and null for -1.
 func (v *Vector) taken(rows []int) *Vector {
-	out := newVector(v.Kind, len(rows))
+	out := newVector(v.Kind, len(rows), nil)
 	out.scale, out.single, out.dated, out.literal = v.scale, v.single, v.dated, v.literal
 	if v.literal {
 		return v

@@ -45,13 +45,15 @@ type Vector struct {
 	single, dated, literal bool
 }
 
-func newVector(kind Kind, rows int) *Vector {
+func newVector(kind Kind, rows int, room *Room) *Vector {
 	v := &Vector{Kind: kind, rows: rows, step: -1}
 	switch kind {
 	case Bool, Exact, Time:
-		v.ints = make([]int64, rows)
+		v.ints = room.Ints(rows)
+		clear(v.ints)
 	case Float:
-		v.floats = make([]float64, rows)
+		v.floats = room.floats(rows)
+		clear(v.floats)
 	case Text:
 		v.texts = make([]string, rows)
 	case JSON:
@@ -67,7 +69,7 @@ func newVector(kind Kind, rows int) *Vector {
 }
 
 func constant(kind Kind) *Vector {
-	v := newVector(kind, 1)
+	v := newVector(kind, 1, nil)
 	v.step = 0
 	return v
 }
@@ -82,6 +84,9 @@ func (v *Vector) tree(row int) *jsontree.Value  { return v.trees[row&v.step] }
 func (v *Vector) span(row int) (from, to int64) { return v.ints[row&v.step*2], v.ints[row&v.step*2+1] }
 func (v *Vector) isTrue(row int) bool           { return v.int(row) != 0 && !v.IsNull(row) }
 func (v *Vector) isFalse(row int) bool          { return v.int(row) == 0 && !v.IsNull(row) }
+
+// isFull reports whether each row has a value of its own.
+func (v *Vector) isFull() bool { return v.step != 0 && v.nulls == nil }
 
 func (v *Vector) setNull(row int) {
 	if v.nulls == nil {
@@ -126,48 +131,45 @@ func OfJSON(trees []*jsontree.Value) *Vector {
 }
 
 // Of holds an array's values. Text points into the array.
-func Of(values arrow.Array) *Vector {
+func Of(values arrow.Array, room *Room) *Vector {
 	v := &Vector{Kind: Exact, rows: values.Len(), step: -1}
 	switch a := values.(type) {
 	case *array.Null:
-		return newVector(Null, a.Len())
+		return newVector(Null, a.Len(), room)
 	case *array.Boolean:
-		v = newVector(Bool, a.Len())
+		v = newVector(Bool, a.Len(), room)
 		for i := range a.Len() {
 			v.setBool(i, a.Value(i))
 		}
 	case *array.Float64:
 		v.Kind, v.floats = Float, a.Float64Values()
 	case *array.Float32:
-		v = newVector(Float, a.Len())
-		for i, value := range a.Float32Values() {
-			v.floats[i] = float64(value)
-		}
-		v.single = true
+		v.Kind, v.single, v.floats = Float, true, floatsOf(a.Float32Values(), room)
 	case array.StringLike:
-		v = newVector(Text, a.Len())
+		v = newVector(Text, a.Len(), room)
 		for i := range v.texts {
 			v.texts[i] = a.Value(i)
 		}
 	case *array.Date32:
-		v.Kind, v.dated, v.ints = Time, true, scaled(a.Date32Values(), microsPerDay)
+		v.Kind, v.ints = microseconds(a, widened(a.Date32Values(), room), microsPerDay*1000)
+		v.dated = true
 	case *array.Timestamp:
-		v.Kind, v.ints = microseconds(a)
+		v.Kind, v.ints = microseconds(a, widened(a.TimestampValues(), room), int64(a.DataType().(*arrow.TimestampType).Unit.Multiplier()))
 	case *array.Map:
 		v.Kind = Other
 	case array.ListLike:
-		v = newVector(List, a.Len())
+		v = newVector(List, a.Len(), room)
 		for i := range a.Len() {
 			v.ints[2*i], v.ints[2*i+1] = a.ValueOffsets(i)
 		}
-		v.elements = Of(a.ListValues())
+		v.elements = Of(a.ListValues(), room)
 	default:
 		var whole bool
-		if v.ints, whole = Integers(values); !whole {
+		if v.ints, whole = Integers(values, room); !whole {
 			v.Kind = Other
 		}
 	}
-	for i := 0; values.NullN() > 0 && i < values.Len(); i++ {
+	for i, gaps := 0, values.NullN() > 0; gaps && i < v.rows; i++ {
 		if values.IsNull(i) {
 			v.setNull(i)
 		}
@@ -176,49 +178,74 @@ func Of(values arrow.Array) *Vector {
 }
 
 // Integers returns an array's values, if they are integers that an int64 holds.
-func Integers(values arrow.Array) ([]int64, bool) {
+func Integers(values arrow.Array, room *Room) ([]int64, bool) {
 	switch a := values.(type) {
 	case *array.Int64:
 		return a.Int64Values(), true
 	case *array.Int32:
-		return scaled(a.Int32Values(), 1), true
+		return widened(a.Int32Values(), room), true
 	case *array.Int16:
-		return scaled(a.Int16Values(), 1), true
+		return widened(a.Int16Values(), room), true
 	case *array.Int8:
-		return scaled(a.Int8Values(), 1), true
+		return widened(a.Int8Values(), room), true
 	case *array.Uint32:
-		return scaled(a.Uint32Values(), 1), true
+		return widened(a.Uint32Values(), room), true
 	case *array.Uint16:
-		return scaled(a.Uint16Values(), 1), true
+		return widened(a.Uint16Values(), room), true
 	case *array.Uint8:
-		return scaled(a.Uint8Values(), 1), true
+		return widened(a.Uint8Values(), room), true
 	case *array.Uint64:
 		for i, value := range a.Uint64Values() {
 			if value > math.MaxInt64 && a.IsValid(i) {
 				return nil, false
 			}
 		}
-		return scaled(a.Uint64Values(), 1), true
+		return widened(a.Uint64Values(), room), true
 	}
 	return nil, false
 }
 
-func scaled[T ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64](values []T, factor int64) []int64 {
-	out := make([]int64, len(values))
+// Floats returns an array's values, if they are floats of 32 or 64 bits, or Integers.
+func Floats(values arrow.Array, room *Room) ([]float64, bool) {
+	switch a := values.(type) {
+	case *array.Float64:
+		return a.Float64Values(), true
+	case *array.Float32:
+		return floatsOf(a.Float32Values(), room), true
+	}
+	ints, ok := Integers(values, room)
+	return floatsOf(ints, room), ok
+}
+
+func floatsOf[T int64 | float32](values []T, room *Room) []float64 {
+	out := room.floats(len(values))
 	for i, value := range values {
-		out[i] = int64(value) * factor
+		out[i] = float64(value)
 	}
 	return out
 }
 
-func microseconds(a *array.Timestamp) (Kind, []int64) {
-	nanoseconds := int64(a.DataType().(*arrow.TimestampType).Unit.Multiplier())
-	out := scaled(a.TimestampValues(), max(1, nanoseconds/1000))
-	for i := 0; nanoseconds == 1 && i < len(out); i++ {
-		if out[i]%1000 != 0 && a.IsValid(i) {
+func widened[T ~int8 | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64](values []T, room *Room) []int64 {
+	out := room.Ints(len(values))
+	for i, value := range values {
+		out[i] = int64(value)
+	}
+	return out
+}
+
+// microseconds converts times in units of so many nanoseconds. One that does not fit, such as a date that stands for
+// infinity, makes them Other.
+func microseconds(a arrow.Array, times []int64, nanoseconds int64) (Kind, []int64) {
+	factor := max(1, nanoseconds/1000)
+	limit := math.MaxInt64 / factor
+	for i, time := range times {
+		fits := -limit <= time && time <= limit
+		if times[i] = time * factor; nanoseconds == 1 {
+			times[i], fits = time/1000, time%1000 == 0
+		}
+		if !fits && a.IsValid(i) {
 			return Other, nil
 		}
-		out[i] /= 1000
 	}
-	return Time, out
+	return Time, times
 }

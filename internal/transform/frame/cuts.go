@@ -3,10 +3,12 @@ package frame
 import (
 	"cmp"
 	"maps"
+	"math"
 	"math/bits"
 	"slices"
 	"sort"
 
+	"headrace/internal/transform/expression"
 	"headrace/internal/transform/view"
 )
 
@@ -17,7 +19,32 @@ func (c cuts) of(place float64) int64 {
 	return int64(sort.Search(len(c), func(i int) bool { return c[i] > place }))
 }
 
-func (c cuts) ofDraw(draw uint64) int64 { return c.of(float64(draw>>32) / (1 << 32)) }
+// ofDraws replaces each draw by its part.
+func (c cuts) ofDraws(draws []int64) {
+	if len(c) > 16 {
+		for i, draw := range draws {
+			draws[i] = c.of(float64(uint64(draw)>>32) / (1 << 32))
+		}
+		return
+	}
+	var ends []int64
+	for _, cut := range c {
+		ends = append(ends, int64(math.Ceil(cut*(1<<32))))
+	}
+	for i, draw := range draws {
+		var part int64
+		for _, end := range ends {
+			part += expression.Bit(int64(uint64(draw)>>32) >= end)
+		}
+		draws[i] = part
+	}
+}
+
+// ranking has the halves of each position's draw. The lower ones are seldom needed.
+type ranking struct {
+	upper []uint32
+	lower func(position int64) uint32
+}
 
 // phasesOf decides which way each class rounds. If all rounded alike, small classes would all avoid the small part.
 func phasesOf(values []scalar, seed int64) []float64 {
@@ -32,58 +59,95 @@ const histogramBits = 18
 
 // byRank places a sample at (its draw's rank in its class + phase) / the class's size. Equal draws share a rank.
 // A histogram of the draws' first bits settles nearly all, and only the cells that a cut runs through are sorted.
-func (c cuts) byRank(draws []uint64, classes *classes, phases []float64, parts *view.Numbers) {
+func (c cuts) byRank(draws ranking, classes *classes, phases []float64, parts parts) {
 	width := max(1, histogramBits-bits.Len(uint(len(classes.counts)-1)))
-	cellOf := func(position int) int { return classes.at(position)<<width | int(draws[position]>>(64-width)) }
+	samples, cells := int64(len(draws.upper)), len(classes.counts)<<width
+	readCells := func(from int64, out []int64) {
+		classes.read(from, out)
+		for i, draw := range draws.upper[from:][:len(out)] {
+			out[i] = out[i]<<(width&31) | int64(draw>>((32-width)&31))
+		}
+	}
 	partAt := func(cell int, rank int64) int64 {
 		return c.of((float64(rank) + phases[cell>>width]) / float64(classes.counts[cell>>width]))
 	}
-	counts := make([]int64, len(classes.counts)<<width)
-	for position := range draws {
-		counts[cellOf(position)]++
+	histograms := make([][]int64, view.Workers(cells))
+	for worker := range histograms {
+		histograms[worker] = make([]int64, cells)
 	}
-	before, settled := make([]int64, len(counts)), make([]int64, len(counts))
+	view.Sweep(samples, len(histograms), func(worker int, positions, own []int64) {
+		readCells(positions[0], own)
+		counts := histograms[worker]
+		for _, cell := range own {
+			counts[cell]++
+		}
+	})
+	counts := sum(histograms)
+	before, settled := make([]int64, cells), make([]int32, cells)
 	for cell, count := range counts {
 		if cell%(1<<width) > 0 {
 			before[cell] = before[cell-1] + counts[cell-1]
 		}
-		if settled[cell] = partAt(cell, before[cell]); settled[cell] != partAt(cell, before[cell]+count-1) {
+		part := partAt(cell, before[cell])
+		if settled[cell] = int32(part); part != partAt(cell, before[cell]+count-1) {
 			settled[cell] = -1
 		}
 	}
-	unsettled := map[int][]int{}
-	for position := range draws {
-		if cell := cellOf(position); settled[cell] < 0 {
-			unsettled[cell] = append(unsettled[cell], position)
-		} else {
-			parts.Set(int64(position), settled[cell])
-		}
+	type sample struct {
+		cell, position int64
+		draw           uint64
 	}
-	for cell, positions := range unsettled {
-		slices.SortFunc(positions, func(a, b int) int { return cmp.Compare(draws[a], draws[b]) })
-		rank := 0
-		for i, position := range positions {
-			if draws[position] != draws[positions[rank]] {
-				rank = i
+	found := make([][]sample, len(histograms))
+	view.Sweep(samples, len(found), func(worker int, positions, own []int64) {
+		readCells(positions[0], own)
+		for i, cell := range own {
+			if own[i] = int64(settled[cell]); own[i] < 0 {
+				draw := uint64(draws.upper[positions[i]])<<32 | uint64(draws.lower(positions[i]))
+				own[i], found[worker] = 0, append(found[worker], sample{cell, positions[i], draw})
 			}
-			parts.Set(int64(position), partAt(cell, before[cell]+int64(rank)))
 		}
+		parts.set(positions, own)
+	})
+	unsettled := slices.Concat(found...)
+	slices.SortFunc(unsettled, func(a, b sample) int { return cmp.Or(cmp.Compare(a.cell, b.cell), cmp.Compare(a.draw, b.draw)) })
+	var start, rank int
+	for i, s := range unsettled {
+		if s.cell != unsettled[start].cell {
+			start, rank = i, i
+		} else if s.draw != unsettled[rank].draw {
+			rank = i
+		}
+		parts.set([]int64{s.position}, []int64{partAt(int(s.cell), before[s.cell]+int64(rank-start))})
 	}
 }
 
 // byGroup takes samples with one draw as a group, which counts for the rarest class that it has.
 // Each class's groups are lined up by draw, each as wide as it has samples of that class, and the line is cut.
-func (c cuts) byGroup(draws []uint64, classes *classes, phases []float64, parts *view.Numbers) {
-	type group struct{ class, width, part int64 }
-	groups := map[uint64]group{}
-	for position, draw := range draws {
-		class, g := int64(classes.at(position)), groups[draw]
-		if g.width == 0 || cmp.Or(cmp.Compare(classes.counts[class], classes.counts[g.class]), cmp.Compare(class, g.class)) < 0 {
-			groups[draw] = group{class: class, width: 1}
-		} else if class == g.class {
-			groups[draw] = group{class: class, width: g.width + 1}
-		}
+func (c cuts) byGroup(draws []uint32, classes *classes, phases []float64, parts parts) {
+	type group struct {
+		width       int64
+		class, part int32
 	}
+	groups := map[uint32]group{}
+	// A group's samples often lie together, and then share one lookup.
+	var current group
+	view.Sweep(int64(len(draws)), 1, func(_ int, positions, own []int64) {
+		classes.read(positions[0], own)
+		draws := draws[positions[0]:][:len(own)]
+		for i, class := range own {
+			if i == 0 || draws[i] != draws[i-1] {
+				current = groups[draws[i]]
+			}
+			if count, rarest := classes.counts[class], classes.counts[current.class]; current.width == 0 || count < rarest || count == rarest && int32(class) < current.class {
+				current = group{class: int32(class), width: 1}
+			} else if int32(class) == current.class {
+				current.width++
+			}
+			if i+1 == len(draws) || draws[i+1] != draws[i] {
+				groups[draws[i]] = current
+			}
+		}
+	})
 	totals, before := make([]int64, len(classes.counts)), make([]int64, len(classes.counts))
 	for _, g := range groups {
 		totals[g.class] += g.width
@@ -91,11 +155,18 @@ func (c cuts) byGroup(draws []uint64, classes *classes, phases []float64, parts 
 	for _, draw := range slices.Sorted(maps.Keys(groups)) {
 		g := groups[draw]
 		// The inner conversion keeps a machine from fusing the product with the sum, and so rounding otherwise.
-		g.part = c.of((float64(before[g.class]) + float64(phases[g.class]*float64(g.width))) / float64(totals[g.class]))
+		g.part = int32(c.of((float64(before[g.class]) + float64(phases[g.class]*float64(g.width))) / float64(totals[g.class])))
 		before[g.class] += g.width
 		groups[draw] = g
 	}
-	for position, draw := range draws {
-		parts.Set(int64(position), groups[draw].part)
-	}
+	view.Sweep(int64(len(draws)), view.Workers(0), func(_ int, positions, own []int64) {
+		var part int32
+		for i, position := range positions {
+			if i == 0 || draws[position] != draws[position-1] {
+				part = groups[draws[position]].part
+			}
+			own[i] = int64(part)
+		}
+		parts.set(positions, own)
+	})
 }

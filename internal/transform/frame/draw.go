@@ -44,15 +44,12 @@ func balance(ctx context.Context, f *Frame, a balanceArguments) (*Frame, error) 
 	}
 	a.Samples, a.Group = 0, 0 // which the result does not depend on
 	r, err := f.remembered(ctx, a, func() (r result, err error) {
-		c, err := newClasses(ctx, f, a.Column, "balance")
-		if c.ref = classes; err == nil {
-			err = f.each(ctx, []*ref{c.ref}, metadata.Query{}, c.add)
-		}
-		if err != nil {
+		c := newClasses(classes, f.View.Samples, "balance")
+		if err := f.each(ctx, []*ref{c.ref}, metadata.Query{}, c.add); err != nil {
 			return r, err
 		}
 		shares, err := a.sharesOf(c.sorted(), c.counts)
-		return result{Arrays: []view.Array{c.array(), view.ArrayOf("f8", arrow.GetBytes(shares))}}, err
+		return result{Arrays: []view.Array{c.codes.Array(), view.ArrayOf("f8", arrow.GetBytes(shares))}}, err
 	})
 	if err != nil {
 		return nil, err
@@ -129,7 +126,7 @@ func weight(ctx context.Context, f *Frame, a weightArguments) (*Frame, error) {
 		weights := make([]float32, f.View.Samples)
 		if err := f.each(ctx, []*ref{column}, metadata.Query{}, func(p *part) error { return p.weights(column, weights) }); err != nil {
 			return result{}, err
-		} else if slices.Max(weights) == 0 {
+		} else if !slices.ContainsFunc(weights, func(w float32) bool { return w > 0 }) {
 			return result{}, fmt.Errorf("%s: every weight in %q is zero, so no sample could be drawn", f.label(), a.Column)
 		}
 		return result{Arrays: arraysOf(weights)}, nil
@@ -146,22 +143,36 @@ func weight(ctx context.Context, f *Frame, a weightArguments) (*Frame, error) {
 }
 
 func (p *part) weights(r *ref, weights []float32) error {
-	values, err := p.sound(r, "weight")
-	for i, value := range values {
-		number := value.float()
-		if value.kind == text { // such as a decimal
-			if number, err = strconv.ParseFloat(value.text, 64); err != nil {
-				return fmt.Errorf("%s: weights are numbers, and %q holds %.50q", r.label, r.text, value.text)
-			}
-		}
+	numbers, err := p.floats(r)
+	for i, number := range numbers {
 		if !(number >= 0) {
 			return r.refusal("weight", fmt.Sprintf("is negative (%v)", number), ">= 0")
 		} else if number > math.MaxFloat32 {
 			return r.refusal("weight", fmt.Sprintf("is too large (%v)", number), "< 1e38")
 		}
-		weights[p.positions[i]] = float32(number)
+		weights[p.positions[i]] = float32(number + 0) // and not -0
 	}
 	return err
+}
+
+func (p *part) floats(r *ref) ([]float64, error) {
+	v, err := p.at(r)
+	if err != nil {
+		return nil, err
+	}
+	if numbers, ok := v.floats(p.room); ok && !slices.ContainsFunc(numbers, math.IsNaN) {
+		return numbers, nil
+	}
+	values, err := v.sound(r, "weight")
+	numbers := make([]float64, len(values))
+	for i, value := range values {
+		if numbers[i] = value.float(); value.kind == text { // such as a decimal
+			if numbers[i], err = strconv.ParseFloat(value.text, 64); err != nil {
+				return nil, fmt.Errorf("%s: weights are numbers, and %q holds %.50q", r.label, r.text, value.text)
+			}
+		}
+	}
+	return numbers, err
 }
 
 // With no more distinct weights than this, samples of one weight are drawn as a class.
@@ -169,21 +180,25 @@ const mostWeightClasses = 4096
 
 // arraysOf returns classes and their shares, or else the weights.
 func arraysOf(weights []float32) []view.Array {
-	counts := map[float32]int64{}
-	for _, w := range weights {
-		if counts[w]++; len(counts) > mostWeightClasses {
+	// By their bits, which a map hashes faster, and which rise as the weights do.
+	keys, counts := arrow.GetData[uint32](arrow.GetBytes(weights)), map[uint32]int64{}
+	for _, key := range keys {
+		if counts[key]++; len(counts) > mostWeightClasses {
 			return []view.Array{view.ArrayOf("f4", arrow.GetBytes(weights))}
 		}
 	}
 	levels := slices.Sorted(maps.Keys(counts))
-	_, exponent := math.Frexp(float64(levels[len(levels)-1]))
+	_, exponent := math.Frexp(float64(math.Float32frombits(levels[len(levels)-1])))
 	shares, codes := make([]float64, len(levels)), view.NewNumbers(int64(len(weights)), int64(len(levels)-1))
+	classOf := make(map[uint32]int64, len(levels))
 	for class, level := range levels {
-		shares[class] = math.Ldexp(float64(level), -exponent) * float64(counts[level])
+		shares[class], classOf[level] = math.Ldexp(float64(math.Float32frombits(level)), -exponent)*float64(counts[level]), int64(class)
 	}
-	for position, w := range weights {
-		class, _ := slices.BinarySearch(levels, w)
-		codes.Set(int64(position), int64(class))
-	}
+	view.Sweep(codes.Len(), view.Workers(0), func(_ int, positions, classes []int64) {
+		for i, position := range positions {
+			classes[i] = classOf[keys[position]]
+		}
+		codes.SetAll(positions, classes)
+	})
 	return []view.Array{codes.Array(), view.ArrayOf("f8", arrow.GetBytes(shares))}
 }

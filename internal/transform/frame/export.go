@@ -36,9 +36,12 @@ func (f *Frame) Read(ctx context.Context, names []string, visit func(arrow.Recor
 		for _, r := range refs {
 			v, err := p.columns[r.name], error(nil)
 			if len(r.fields) > 0 {
-				if v, err = p.at(r); err != nil {
-					return err
-				}
+				v, err = p.at(r)
+			} else {
+				v, err = v.taken()
+			}
+			if err != nil {
+				return err
 			}
 			if v.array == nil {
 				v.array = textsOf(v.trees)
@@ -46,7 +49,7 @@ func (f *Frame) Read(ctx context.Context, names []string, visit func(arrow.Recor
 			fields, arrays = append(fields, arrow.Field{Name: r.text, Type: v.array.DataType(), Nullable: true, Metadata: v.field.Metadata}), append(arrays, v.array)
 		}
 		schema := arrow.NewSchema(append(fields, table.Field("position", arrow.PrimitiveTypes.Int64)), nil)
-		return visit(array.NewRecordBatch(schema, append(arrays, table.Int64s(slices.Clip(p.positions)).Array), int64(p.rows)))
+		return visit(array.NewRecordBatch(schema, append(arrays, table.Int64s(slices.Clone(p.positions)).Array), int64(p.rows)))
 	})
 }
 

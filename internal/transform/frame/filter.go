@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"sync"
 
 	"headrace/internal/transform/expression"
 	"headrace/internal/transform/metadata"
@@ -33,42 +32,43 @@ func filter(ctx context.Context, f *Frame, a filterArguments) (*Frame, error) {
 			return nil, err
 		}
 	}
-	judge := func(p *part) ([]bool, []int64, error) {
+	judge := func(p *part) ([]int64, error) {
 		vectors := make([]*expression.Vector, len(refs))
 		for i, r := range refs {
 			v, err := p.at(r)
 			if err != nil {
-				return nil, nil, err
+				return nil, err
 			}
-			vectors[i] = v.vector()
+			vectors[i] = v.vector(p.room)
 		}
-		meets, err := condition.Matches(p.rows, vectors)
+		meets, err := condition.Matches(p.rows, vectors, p.room)
 		if err != nil {
-			return nil, nil, failure(err)
+			return nil, failure(err)
 		}
-		return meets, nil, nil
+		return meets, nil
 	}
 	if !f.View.Counted() {
 		var parameters any
 		_ = json.Unmarshal(a.Parameters, &parameters) // front ends space JSON differently, and none is no parameters
-		return f.streamed(fmt.Sprintf("filter %q %v", a.SQL, parameters), &stage{refs: refs, judge: judge})
+		return f.streamed(fmt.Sprintf("filter %q %v", a.SQL, parameters), &stage{refs: refs, judge: func(p *part) ([]bool, []int64, error) {
+			meets, err := judge(p)
+			keep := make([]bool, len(meets))
+			for i, met := range meets {
+				keep[i] = met == 1
+			}
+			return keep, nil, err
+		}})
 	}
 	r, err := f.remembered(ctx, a, func() (result, error) {
-		var mutex sync.Mutex
-		bits, keepsAny := make(mask, (f.View.Samples+7)/8), false
+		bits := newMask(f.View.Samples)
 		err := f.each(ctx, refs, metadata.Query{}, func(p *part) error {
-			meets, _, err := judge(p)
-			mutex.Lock()
-			defer mutex.Unlock()
-			for i, met := range meets {
-				if met {
-					bits.set(p.positions[i])
-					keepsAny = true
-				}
+			meets, err := judge(p)
+			if err == nil {
+				bits.set(p.positions, meets, 0)
 			}
 			return err
 		})
-		if err == nil && !keepsAny {
+		if err == nil && bits.count() == 0 {
 			err = fmt.Errorf("the filter %q keeps no samples of the %d in %s: it is empty", a.SQL, f.View.Samples, f.label())
 		}
 		return result{Arrays: []view.Array{bits.array()}}, err

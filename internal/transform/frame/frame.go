@@ -18,6 +18,7 @@ import (
 	"headrace/internal/catalog/dataset"
 	"headrace/internal/format"
 	"headrace/internal/table"
+	"headrace/internal/transform/expression"
 	"headrace/internal/transform/metadata"
 	"headrace/internal/transform/view"
 )
@@ -137,6 +138,8 @@ type part struct {
 	// Counted data has positions and ids. A stream has a shard, and the samples' rows in it as ids.
 	positions, ids []int64
 	shard          *format.Shard
+	// room lends what is only needed until the part has been visited.
+	room *expression.Room
 }
 
 // each gives work no samples, which show the types, and then all in parts, in any order and from several goroutines.
@@ -155,16 +158,26 @@ func (f *Frame) each(ctx context.Context, refs []*ref, q metadata.Query, work fu
 	sorted := sortedPositions(f.View)
 	q.Progress, q.Wanted = meter.Set, func(first, end int64) bool { return sorted.before(first) < sorted.before(end) }
 	err = reader.Each(ctx, q, func(first int64, record arrow.RecordBatch) error {
-		p := &part{columns: map[string]values{}}
-		p.positions, p.ids = sorted.within(first, first+record.NumRows())
+		p := &part{columns: map[string]values{}, room: expression.NewRoom()}
+		defer p.room.Release()
+		p.positions, p.ids = sorted.within(first, first+record.NumRows(), p.room)
 		if p.rows = len(p.ids); p.rows == 0 && record.NumRows() > 0 {
 			return nil
 		}
+		var rows []int64
+		if f.View.Selection != nil && p.rows > 0 {
+			rows = p.room.Ints(p.rows)
+			for i, id := range p.ids {
+				rows[i] = id - first
+			}
+		}
 		for _, r := range refs {
 			if _, done := p.columns[r.name]; !done {
-				v, err := p.read(r.column, first, record, f.View.Selection != nil)
+				v, err := p.read(r.column, record)
 				if err != nil {
 					return err
+				} else if r.join == nil && r.origin != table.ID {
+					v.rows = rows
 				}
 				p.columns[r.name] = v
 			}
@@ -179,7 +192,7 @@ func (f *Frame) each(ctx context.Context, refs []*ref, q metadata.Query, work fu
 	return err
 }
 
-func (p *part) read(c column, first int64, record arrow.RecordBatch, selected bool) (v values, err error) {
+func (p *part) read(c column, record arrow.RecordBatch) (v values, err error) {
 	switch {
 	case c.join != nil:
 		fields, _ := c.join.added.Schema.FieldsByName(c.origin)
@@ -187,23 +200,13 @@ func (p *part) read(c column, first int64, record arrow.RecordBatch, selected bo
 		v.array, err = c.join.added.Values(c.origin, p.rows, func(i int) int64 { return c.join.rows.At(p.ids[i]) })
 		return v, err
 	case c.origin == table.ID:
-		return values{field: table.Field(table.ID, arrow.PrimitiveTypes.Int64), array: table.Int64s(p.ids).Array}, nil
+		return values{field: table.Field(table.ID, arrow.PrimitiveTypes.Int64), array: table.Int64s(slices.Clone(p.ids)).Array}, nil
 	}
 	number, err := table.Find(record.Schema(), c.origin)
 	if err != nil {
 		return v, err
 	}
-	if v.field, v.array = record.Schema().Field(number), record.Column(number); !selected || p.rows == 0 {
-		return v, nil
-	}
-	chunk, refs := &table.Chunk{Columns: []table.Column{{Array: v.array}}}, make([]table.Ref, p.rows)
-	for i, id := range p.ids {
-		refs[i] = table.Ref{Chunk: chunk, Row: int(id - first)}
-	}
-	if chunk, err = table.Gather(arrow.NewSchema([]arrow.Field{v.field}, nil), refs); err == nil {
-		v.array = chunk.Columns[0].Array
-	}
-	return v, err
+	return values{field: record.Schema().Field(number), array: record.Column(number)}, nil
 }
 
 // byID is a view's positions in the order of their ids. Order is nil where that is their own.
@@ -234,35 +237,28 @@ func (s byID) position(rank int64) int64 {
 
 // before counts the positions with a smaller id.
 func (s byID) before(id int64) int64 {
+	if s.view.Selection == nil {
+		return id
+	}
 	return int64(sort.Search(int(s.view.Samples), func(rank int) bool { return s.view.ID(s.position(int64(rank))) >= id }))
 }
 
-func (s byID) within(first, end int64) (positions, ids []int64) {
+func (s byID) within(first, end int64, room *expression.Room) (positions, ids []int64) {
 	from, to := s.before(first), s.before(end)
-	positions, ids = make([]int64, to-from), make([]int64, to-from)
-	for i := range positions {
-		positions[i] = s.position(from + int64(i))
-		ids[i] = s.view.ID(positions[i])
+	if s.order != nil {
+		positions = s.order[from:to]
+	} else {
+		positions = room.Ints(int(to - from))
+		view.Count(from, positions)
 	}
+	if s.view.Selection == nil {
+		return positions, positions
+	}
+	ids = room.Ints(len(positions))
+	copy(ids, positions)
+	view.Lookup(s.view, ids)
 	return positions, ids
 }
-
-// mask is a bit for each position.
-type mask []byte
-
-func maskOf(samples int64, keeps func(position int64) bool) (m mask, kept int64) {
-	m = make(mask, (samples+7)/8)
-	for position := range samples {
-		if keeps(position) {
-			m.set(position)
-			kept++
-		}
-	}
-	return m, kept
-}
-
-func (m mask) set(position int64) { m[position/8] |= 1 << (position % 8) }
-func (m mask) array() view.Array  { return view.ArrayOf("u1", m) }
 
 func (f *Frame) keep(bits view.Array) (*Frame, error) {
 	kept, err := view.Keep(f.View, view.Mask{Mask: bits})

@@ -28,12 +28,18 @@ func (s scalar) hash(start uint64) uint64 {
 		return mix(start ^ s.bits)
 	}
 	hash := mix(start ^ uint64(len(s.text)))
-	for rest := s.text; rest != ""; rest = rest[min(8, len(rest)):] {
-		var word [8]byte
-		copy(word[:], rest)
-		hash = mix(hash ^ binary.LittleEndian.Uint64(word[:]))
+	rest := s.text
+	for ; len(rest) >= 8; rest = rest[8:] {
+		hash = mix(hash ^ binary.LittleEndian.Uint64([]byte(rest[:8])))
 	}
-	return hash
+	if rest == "" {
+		return hash
+	}
+	var word uint64
+	for i := len(rest) - 1; i >= 0; i-- {
+		word = word<<8 | uint64(rest[i])
+	}
+	return mix(hash ^ word)
 }
 
 func ofText(value string) scalar { return scalar{kind: text, text: value} }
@@ -41,13 +47,23 @@ func ofText(value string) scalar { return scalar{kind: text, text: value} }
 // plainNumber is how a number is written. With zeros in front it is a name, which no reader takes for a number.
 var plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]\d+)?$`)
 
+// isPlainNumber spares plainNumber the usual case, of digits alone.
+func isPlainNumber(text string) bool {
+	for _, c := range []byte(text) {
+		if c-'0' > 9 {
+			return (c == '-' || c == '.' || c|0x20 == 'e') && plainNumber.MatchString(text)
+		}
+	}
+	return text[0] != '0' || len(text) == 1
+}
+
 // canonical gives one value for 7, 7.0, "7" and "7.0", so that a column's type does not matter.
 func (s scalar) canonical() scalar {
 	if s.kind == text && len(s.text) > 0 && len(s.text) <= 32 {
 		switch first := s.text[0]; {
 		case strings.EqualFold(s.text, "true"), strings.EqualFold(s.text, "false"):
 			s = ofBool(len(s.text) == len("true"))
-		case first != '-' && first-'0' > 9 || !plainNumber.MatchString(s.text):
+		case first != '-' && first-'0' > 9 || !isPlainNumber(s.text):
 		case strings.ContainsAny(s.text, ".eE"):
 			number, _ := strconv.ParseFloat(s.text, 64) // what is out of range is infinite
 			s = ofFloat(number)

@@ -203,19 +203,23 @@ func (j *joining) lineUp(ctx context.Context) (r result, _ error) {
 		return r, err
 	}
 	rows, used, owners := view.NewNumbers(d.Stored(), j.added.Len()), make([]bool, j.added.Len()+1), j.newOwners(m)
-	bits, matched := maskOf(d.Samples, func(position int64) bool {
-		row := m.row(ours.texts[position])
-		rows.Set(d.ID(position), row)
-		used[row], err = row > 0, cmp.Or(err, owners.claim(m, row, &ours.texts[position]))
-		return row > 0
+	bits := newMask(d.Samples)
+	view.Sweep(d.Samples, 1, func(_ int, positions, found []int64) {
+		for i, position := range positions {
+			row := m.row(ours.texts[position])
+			rows.Set(d.ID(position), row)
+			used[row], found[i], err = row > 0, min(row, 1), cmp.Or(err, owners.claim(m, row, &ours.texts[position]))
+		}
+		bits.set(positions, found, 0)
 	})
+	matched := bits.count()
 	if err != nil {
 		return r, j.failure("%w", err)
 	} else if matched == 0 {
 		return r, j.noMatch(ours, "")
 	}
 	var report []string
-	if count, examples := ours.examples(func(i int) bool { return bits[i/8]>>(i%8)&1 == 0 }); count > 0 {
+	if count, examples := ours.examples(func(i int) bool { return bits.at(int64(i)) == 0 }); count > 0 {
 		report = append(report, fmt.Sprintf("%d of %d samples are unmatched in the table, such as %s", count, d.Samples, examples))
 	}
 	if count, examples := j.theirs.examples(func(i int) bool { return !used[m.firsts[i]] }); count > 0 {

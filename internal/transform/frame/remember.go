@@ -17,7 +17,7 @@ import (
 
 const (
 	// resultVersion must change with anything that changes a result.
-	resultVersion = "v1"
+	resultVersion = "v2"
 	keptFor       = 30 * 24 * time.Hour
 	mostInline    = 16 << 10
 )

@@ -11,7 +11,6 @@ import (
 	"headrace/internal/format"
 	"headrace/internal/table"
 	"headrace/internal/transform/metadata"
-	"headrace/internal/transform/view"
 )
 
 // The versions of splits. The first hashed ids, whole keys and a group's type, which all depend on the other data.
@@ -56,12 +55,11 @@ func split(ctx context.Context, f *Frame, a splitArguments) (*Frame, error) {
 	} else if a.Fold < 0 || a.Fold >= max(1, a.Folds) {
 		return nil, misuse("fold is from 0 to %d, not %d", max(1, a.Folds)-1, a.Fold)
 	}
-	keeps := func(part int64) bool { return (part == a.Fold) == (a.Side == "test") }
 	var next *Frame
 	if f.View.Counted() {
-		next, err = s.ofCounted(ctx, keeps)
+		next, err = s.ofCounted(ctx, a.Fold, a.Side == "test")
 	} else {
-		next, err = s.ofStream(fmt.Sprintf("split %v %d %q %d %s", s.cuts, s.Seed, s.Group, a.Fold, a.Side), keeps)
+		next, err = s.ofStream(fmt.Sprintf("split %v %d %q %d %s", s.cuts, s.Seed, s.Group, a.Fold, a.Side), a.Fold, a.Side == "test")
 	}
 	if err != nil {
 		return nil, err
@@ -110,58 +108,87 @@ func (s *splitter) refs() []*ref {
 }
 
 // draws has each sample's draw in the upper half. The lower half ranks samples that share one.
-func (s *splitter) draws(p *part) ([]uint64, error) {
+func (s *splitter) draws(p *part) ([]int64, error) {
 	const lower = 1<<32 - 1
-	draws, start, first := make([]uint64, p.rows), startOf(s.Seed), s.Version == FirstSides
+	draws, start, first := p.room.Ints(p.rows), startOf(s.Seed), s.Version == FirstSides
 	if s.hashed == nil {
-		var last *format.Shard
 		var own uint64
+		var from, end int64
 		for i, id := range p.ids {
-			shard, row := s.place(p, id)
-			if shard != last {
-				last, own = shard, startIn(shard, start)
+			if first {
+				draws[i] = int64(mix(start^uint64(id)) &^ lower)
+				continue
+			} else if id < from || id >= end {
+				var shard *format.Shard
+				shard, from, end = s.shardOf(p, id)
+				own = startIn(shard, start)
 			}
-			if draws[i] = mix(own^uint64(row))&^lower | mix(uint64(id))&lower; first {
-				draws[i] = mix(start^uint64(id)) &^ lower
-			}
+			draws[i] = int64(mix(own^uint64(id-from))&^lower | uint64(tieBreaker(id)))
 		}
 		return draws, nil
 	}
-	values, err := p.sound(s.hashed, "a split")
-	loose := s.frame.View.Shards[0].Object == nil
-	for i, value := range values {
-		switch {
-		case first || s.Group == table.Key || s.Group == "" && !loose:
-			draws[i] = value.hash(start) &^ lower
-		case s.Group != "":
-			draws[i] = value.canonical().hash(start) &^ lower
-		default:
-			draws[i] = ofText(ownName(value.text)).hash(start)&^lower | value.hash(start)&lower
+	v, err := p.at(s.hashed)
+	if err != nil {
+		return nil, err
+	}
+	byName := s.byName()
+	if ints, ok := v.integers(p.room); ok && !byName {
+		for i, value := range ints {
+			draws[i] = int64(mix(start^uint64(value)) &^ lower)
 		}
+		return draws, nil
+	}
+	byGroup := !first && s.Group != "" && s.Group != table.Key
+	drawOf := func(value scalar) int64 {
+		if byName {
+			return int64(ofText(ownName(value.text)).hash(start)&^lower | value.hash(start)&lower)
+		} else if byGroup {
+			value = value.canonical()
+		}
+		return int64(value.hash(start) &^ lower)
+	}
+	if texts, ok := v.texts(); ok {
+		for i := range draws {
+			draws[i] = drawOf(ofText(texts.Value(i)))
+		}
+		return draws, nil
+	}
+	values, err := v.sound(s.hashed, "a split")
+	for i, value := range values {
+		draws[i] = drawOf(value)
 	}
 	return draws, err
 }
 
-func (s *splitter) place(p *part, id int64) (*format.Shard, int64) {
-	if p.shard != nil {
-		return p.shard, id
-	}
-	shard, row, _ := s.frame.View.Find(id)
-	return s.frame.View.Shards[shard], row
+// byName reports whether loose files go by their own names.
+func (s *splitter) byName() bool {
+	return s.hashed != nil && s.Version != FirstSides && s.Group == "" && s.frame.View.Shards[0].Object == nil
 }
 
-func (s *splitter) ofStream(change string, keeps func(part int64) bool) (*Frame, error) {
+func tieBreaker(id int64) uint32 { return uint32(mix(uint64(id))) }
+
+// shardOf also gives the shard's ids, as [from, end).
+func (s *splitter) shardOf(p *part, id int64) (_ *format.Shard, from, end int64) {
+	if p.shard != nil {
+		return p.shard, 0, math.MaxInt64
+	}
+	shard, row, following := s.frame.View.Find(id)
+	return s.frame.View.Shards[shard], id - row, id + following
+}
+
+func (s *splitter) ofStream(change string, fold int64, inside bool) (*Frame, error) {
 	return s.frame.streamed(change, &stage{refs: s.refs(), needsRows: s.hashed == nil, judge: func(p *part) ([]bool, []int64, error) {
 		draws, err := s.draws(p)
 		keep := make([]bool, len(draws))
-		for i, draw := range draws {
-			keep[i] = keeps(s.cuts.ofDraw(draw))
+		s.cuts.ofDraws(draws)
+		for i, part := range draws {
+			keep[i] = (part == fold) == inside
 		}
 		return keep, nil, err
 	}})
 }
 
-func (s *splitter) ofCounted(ctx context.Context, keeps func(part int64) bool) (*Frame, error) {
+func (s *splitter) ofCounted(ctx context.Context, fold int64, inside bool) (*Frame, error) {
 	var r result
 	var err error
 	if s.hashed != nil || s.Stratify != "" {
@@ -172,39 +199,51 @@ func (s *splitter) ofCounted(ctx context.Context, keeps func(part int64) bool) (
 	if err != nil {
 		return nil, err
 	}
-	parts, err := r.Arrays[0].Whole()
+	bits, err := sideOf(r.Arrays, s.frame.View.Samples, fold, inside)
 	if err != nil {
 		return nil, err
 	}
-	bits, _ := maskOf(parts.Len(), func(position int64) bool { return keeps(parts.At(position)) })
 	return s.frame.keep(bits.array())
 }
 
 // assign gives each position its part.
 func (s *splitter) assign(ctx context.Context) (r result, err error) {
 	f, samples, refs := s.frame, s.frame.View.Samples, s.refs()
-	parts, ranked := view.NewNumbers(samples, int64(len(s.cuts))), s.exact || s.Stratify != ""
-	var draws []uint64
+	parts, ranked := newParts(samples, len(s.cuts)+1), s.exact || s.Stratify != ""
+	draws := ranking{lower: func(int64) uint32 { return 0 }}
+	var lowers []uint32
 	var strata *classes
 	if ranked {
-		draws, strata = make([]uint64, samples), oneClass(samples)
+		draws.upper, strata = make([]uint32, samples), oneClass(samples)
+	}
+	if ranked && s.byName() {
+		lowers = make([]uint32, samples)
+		draws.lower = func(position int64) uint32 { return lowers[position] }
+	} else if s.hashed == nil && s.Version != FirstSides {
+		draws.lower = func(position int64) uint32 { return tieBreaker(f.View.ID(position)) }
 	}
 	if s.Stratify != "" {
-		if strata, err = newClasses(ctx, f, s.Stratify, "stratify"); err != nil {
+		column, err := f.find(ctx, s.Stratify)
+		if err != nil {
 			return r, err
 		}
-		refs = append(refs, strata.ref)
+		strata, refs = newClasses(column, samples, "stratify"), append(refs, column)
 	}
 	err = f.each(ctx, refs, metadata.Query{Typed: s.Version == FirstSides}, func(p *part) error {
 		own, err := s.draws(p)
-		for i := 0; err == nil && i < p.rows; i++ {
-			if ranked {
-				draws[p.positions[i]] = own[i]
-			} else {
-				parts.Set(p.positions[i], s.cuts.ofDraw(own[i]))
+		if err != nil {
+			return err
+		} else if !ranked {
+			s.cuts.ofDraws(own)
+			parts.set(p.positions, own)
+			return nil
+		}
+		for i, position := range p.positions {
+			if draws.upper[position] = uint32(own[i] >> 32); lowers != nil {
+				lowers[position] = uint32(own[i])
 			}
 		}
-		if err == nil && s.Stratify != "" {
+		if s.Stratify != "" {
 			err = strata.add(p)
 		}
 		return err
@@ -219,19 +258,16 @@ func (s *splitter) assign(ctx context.Context) (r result, err error) {
 		if s.Group == "" {
 			s.cuts.byRank(draws, strata, phases, parts)
 		} else {
-			s.cuts.byGroup(draws, strata, phases, parts)
+			s.cuts.byGroup(draws.upper, strata, phases, parts)
 		}
 	}
-	r.Arrays = []view.Array{parts.Array()}
+	r.Arrays = parts.arrays()
 	r.Notices, err = s.checkSizes(parts)
 	return r, err
 }
 
-func (s *splitter) checkSizes(parts *view.Numbers) (notices []string, _ error) {
-	sizes, samples := make([]int64, len(s.cuts)+1), float64(parts.Len())
-	for position := range parts.Len() {
-		sizes[parts.At(position)]++
-	}
+func (s *splitter) checkSizes(parts parts) (notices []string, _ error) {
+	sizes, samples := parts.sizes(len(s.cuts)+1), float64(s.frame.View.Samples)
 	cause, whole := fmt.Sprintf("have too few values of %q", s.Group), table.ID
 	if s.hashed != nil {
 		whole = table.Key
@@ -241,7 +277,7 @@ func (s *splitter) checkSizes(parts *view.Numbers) (notices []string, _ error) {
 	}
 	if slices.Contains(sizes, 0) {
 		return nil, fmt.Errorf("%s: a part of the split would be empty, as its %d samples %s: ask for larger parts, or try another seed",
-			s.frame.label(), parts.Len(), cause)
+			s.frame.label(), s.frame.View.Samples, cause)
 	}
 	wanted := s.cuts[0] * samples
 	if off := math.Abs(float64(sizes[0]) - wanted); s.Group == "" && off > 6*math.Sqrt(wanted) && off > wanted/4 {

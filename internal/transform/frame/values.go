@@ -22,6 +22,16 @@ type values struct {
 	field arrow.Field
 	array arrow.Array
 	trees []*jsontree.Value
+	// rows, if set, are the samples' places in an array that has others too.
+	rows []int64
+}
+
+func (v values) taken() (_ values, err error) {
+	if v.rows != nil {
+		v.array, err = table.Take(v.array, v.rows)
+	}
+	v.rows = nil
+	return v, err
 }
 
 // at follows a ref's fields.
@@ -38,6 +48,10 @@ func (p *part) at(r *ref) (values, error) {
 			return v, r.noField(rest[0], names)
 		}
 		v.field, v.array, rest = fields[found[0]], member(v.array.(*array.Struct), found[0]), rest[used:]
+	}
+	v, err := v.taken()
+	if err != nil {
+		return v, err
 	}
 	texts, isText := v.array.(array.StringLike)
 	if isText && (len(rest) > 0 || table.Encoding(v.field) == table.EncodingJSON) {
@@ -96,11 +110,11 @@ func (r *ref) parse(texts array.StringLike, path []string) []*jsontree.Value {
 	return trees
 }
 
-func (v values) vector() *expression.Vector {
+func (v values) vector(room *expression.Room) *expression.Vector {
 	if v.array == nil {
 		return expression.OfJSON(v.trees)
 	}
-	return expression.Of(v.array)
+	return expression.Of(v.array, room)
 }
 
 type kind uint8
@@ -169,16 +183,42 @@ func (s scalar) compare(other scalar) int {
 	return cmp.Or(cmp.Compare(s.kind, other.kind), cmp.Compare(int64(s.bits), int64(other.bits)), strings.Compare(s.text, other.text))
 }
 
+// integers gives the values as they lie, if they are all integers.
+func (v values) integers(room *expression.Room) ([]int64, bool) {
+	if v.array == nil || v.array.NullN() > 0 {
+		return nil, false
+	}
+	return expression.Integers(v.array, room)
+}
+
+// floats gives the values if they are all numbers.
+func (v values) floats(room *expression.Room) ([]float64, bool) {
+	if v.array == nil || v.array.NullN() > 0 {
+		return nil, false
+	}
+	return expression.Floats(v.array, room)
+}
+
+// texts gives the values as they lie, if they are all text.
+func (v values) texts() (*array.LargeString, bool) {
+	texts, ok := v.array.(*array.LargeString)
+	return texts, ok && texts.NullN() == 0
+}
+
 // scalars gives a ref's value for each sample. Text points into the part.
 func (p *part) scalars(r *ref, purpose string) ([]scalar, error) {
 	v, err := p.at(r)
 	if err != nil {
 		return nil, err
 	}
+	return v.scalars(r, purpose)
+}
+
+func (v values) scalars(r *ref, purpose string) ([]scalar, error) {
 	nested := func(what any) error {
 		return fmt.Errorf("%s: %s needs one value a sample, and %q holds %v", r.label, purpose, r.text, what)
 	}
-	out := make([]scalar, p.rows)
+	out := make([]scalar, len(v.trees))
 	for i, tree := range v.trees {
 		if tree != nil && tree.Kind >= jsontree.List {
 			return nil, nested("JSON objects or arrays")
@@ -190,7 +230,7 @@ func (p *part) scalars(r *ref, purpose string) ([]scalar, error) {
 	} else if arrow.IsNested(v.array.DataType().ID()) {
 		return nil, nested(v.array.DataType())
 	}
-	at := scalarOf(v.array)
+	out, at := make([]scalar, v.array.Len()), scalarOf(v.array)
 	for i := range out {
 		if v.array.IsValid(i) {
 			out[i] = at(i)
@@ -200,8 +240,8 @@ func (p *part) scalars(r *ref, purpose string) ([]scalar, error) {
 }
 
 // sound is scalars that refuses null and NaN.
-func (p *part) sound(r *ref, purpose string) ([]scalar, error) {
-	all, err := p.scalars(r, purpose)
+func (v values) sound(r *ref, purpose string) ([]scalar, error) {
+	all, err := v.scalars(r, purpose)
 	for _, s := range all {
 		if s.kind == null {
 			// A field that this part's samples all lack may be a slip, so the fields that they have are told too.
@@ -231,7 +271,7 @@ func ofJSON(tree *jsontree.Value) scalar {
 
 // scalarOf writes times and decimals as Arrow casts them to text, which is what splits hash.
 func scalarOf(values arrow.Array) func(row int) scalar {
-	if ints, ok := expression.Integers(values); ok {
+	if ints, ok := expression.Integers(values, nil); ok {
 		return func(i int) scalar { return scalar{kind: integer, bits: uint64(ints[i])} }
 	}
 	asText := values.ValueStr

@@ -69,11 +69,20 @@ func newConverter(columns *columns, pieces []*piece) *converter {
 }
 
 func (c *converter) convert(record arrow.RecordBatch, shard *format.Shard, firstID int64) []arrow.Array {
-	ids := array.NewInt64Builder(table.Allocator)
-	for row := range record.NumRows() {
-		ids.Append(firstID + row)
+	ids := make([]int64, record.NumRows())
+	for row := range ids {
+		ids[row] = firstID + int64(row)
 	}
-	arrays, faults := []arrow.Array{ids.NewArray()}, record.Column(int(record.NumCols())-1)
+	arrays := append([]arrow.Array{table.Int64s(ids).Array}, c.values(record, shard)...)
+	if c.Faults > 0 {
+		arrays = append(arrays, record.Column(int(record.NumCols())-1))
+	}
+	return arrays
+}
+
+// values are the columns between the ids and the errors.
+func (c *converter) values(record arrow.RecordBatch, shard *format.Shard) (arrays []arrow.Array) {
+	faults := record.Column(int(record.NumCols()) - 1)
 	for _, column := range c.all {
 		values := record.Column(column.position)
 		switch role := column.role; {
@@ -89,9 +98,6 @@ func (c *converter) convert(record arrow.RecordBatch, shard *format.Shard, first
 			values = objectsAlone(faults, shard)
 		}
 		arrays = append(arrays, values)
-	}
-	if c.Faults > 0 {
-		arrays = append(arrays, faults)
 	}
 	return arrays
 }

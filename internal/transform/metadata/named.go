@@ -11,6 +11,7 @@ import (
 
 	"headrace/internal/catalog/dataset"
 	"headrace/internal/format"
+	"headrace/internal/format/registry"
 	"headrace/internal/table"
 )
 
@@ -73,6 +74,12 @@ func (r *Reader) Each(ctx context.Context, q Query, visit Visit) error {
 	var fields []arrow.Field
 	for i, column := range j.columns.all {
 		if marks || slices.ContainsFunc(q.Paths, func(path []string) bool { return path[0] == r.Names[i] }) {
+			if column.role == copied && !marks && registry.TraitsOf(j.Format).Fields {
+				paths := below(q.Paths, func(name string) bool { return name == r.Names[i] })
+				if narrow := narrowed(column.Type, paths); narrow != column.Type {
+					column.Field = format.WithEncoding(table.Field(column.Name, narrow), format.EncodingFields)
+				}
+			}
 			fields, names = append(fields, column.Field), append(names, r.Names[i])
 		}
 	}
@@ -87,7 +94,7 @@ func (r *Reader) Each(ctx context.Context, q Query, visit Visit) error {
 	c := newConverter(j.columns, pieces)
 	c.direct, c.untyped = true, !needsShapes
 	give := func(shard *format.Shard, first int64, record arrow.RecordBatch) error {
-		arrays := append(c.convert(record, shard, first)[1:1+len(names)], record.Column(int(record.NumCols())-1))
+		arrays := append(c.values(record, shard), record.Column(int(record.NumCols())-1))
 		fields := make([]arrow.Field, len(arrays))
 		for i, name := range append(names[:len(names):len(names)], errorColumn) {
 			if fields[i] = table.Field(name, arrays[i].DataType()); i < len(names) && (c.all[i].role == copied || c.all[i].role == typed && c.untyped) {
@@ -103,6 +110,37 @@ func (r *Reader) Each(ctx context.Context, q Query, visit Visit) error {
 	return j.eachRecord(ctx, pieces, q.Progress, func(p *piece, row int64, record arrow.RecordBatch) error {
 		return give(j.Shards[p.shard], j.FirstID(p.shard)+row, record)
 	})
+}
+
+// below has the rest of each path whose first name fits.
+func below(paths [][]string, fits func(name string) bool) (rests [][]string) {
+	for _, path := range paths {
+		if fits(path[0]) {
+			rests = append(rests, path[1:])
+		}
+	}
+	return rests
+}
+
+// narrowed leaves out the fields of a struct that no path can mean, in any case and with dots in names.
+// If a path names no field, all stay, so that the error lists them.
+func narrowed(dataType arrow.DataType, paths [][]string) arrow.DataType {
+	parent, isStruct := dataType.(*arrow.StructType)
+	if !isStruct || slices.ContainsFunc(paths, func(path []string) bool {
+		return len(path) == 0 || len(parent.FieldIndices(path[0])) == 0
+	}) {
+		return dataType
+	}
+	var fields []arrow.Field
+	for _, field := range parent.Fields() {
+		if rests := below(paths, func(name string) bool { return strings.EqualFold(name, field.Name) }); rests != nil {
+			field.Type = narrowed(field.Type, rests)
+		} else if !strings.Contains(field.Name, ".") {
+			continue
+		}
+		fields = append(fields, field)
+	}
+	return arrow.StructOf(fields...)
 }
 
 // merged joins short neighbours. They are cut to the size of whole samples, and would share a narrow column's pages.

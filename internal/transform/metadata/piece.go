@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"headrace/internal/base/jsontree"
 	"headrace/internal/format"
@@ -119,14 +120,16 @@ func (r *reading) record(p *piece, first int64, chunk *table.Chunk) (_ arrow.Rec
 			}
 		}
 	}
-	messages := array.NewLargeStringBuilder(table.Allocator)
-	if len(faults) == 0 {
-		messages.AppendNulls(chunk.Len)
-	} else if !r.SkipErrors {
+	messages := noErrors(chunk.Len)
+	if len(faults) > 0 && !r.SkipErrors {
 		return nil, fmt.Errorf(`%w (with on_error="skip", or --on-error skip, the metadata table marks such samples)`,
 			faults[slices.Min(slices.Collect(maps.Keys(faults)))])
-	} else if chunk, err = r.blank(chunk, faults, messages); err != nil {
-		return nil, fmt.Errorf("%s: %w", r.Shards[p.shard].URL(), err)
+	} else if len(faults) > 0 {
+		builder := array.NewLargeStringBuilder(table.Allocator)
+		if chunk, err = r.blank(chunk, faults, builder); err != nil {
+			return nil, fmt.Errorf("%s: %w", r.Shards[p.shard].URL(), err)
+		}
+		messages = builder.NewArray()
 	}
 	p.Faults += int64(len(faults))
 
@@ -140,7 +143,19 @@ func (r *reading) record(p *piece, first int64, chunk *table.Chunk) (_ arrow.Rec
 			arrays, p.Nulls[c.position] = append(arrays, values), p.Nulls[c.position] || values.NullN() > 0
 		}
 	}
-	return array.NewRecordBatch(r.columns.piece, append(arrays, messages.NewArray()), int64(chunk.Len)), nil
+	return array.NewRecordBatch(r.columns.piece, append(arrays, messages), int64(chunk.Len)), nil
+}
+
+// zeros are never written.
+var zeros [8 * (pieceRows + 1)]byte
+
+// noErrors is errorColumn for sound samples.
+func noErrors(rows int) arrow.Array {
+	if rows > pieceRows {
+		return array.MakeArrayOfNull(table.Allocator, arrow.BinaryTypes.LargeString, rows)
+	}
+	buffers := []*memory.Buffer{memory.NewBufferBytes(zeros[:(rows+7)/8]), memory.NewBufferBytes(zeros[:8*(rows+1)]), memory.NewBufferBytes(nil)}
+	return array.MakeFromData(array.NewData(arrow.BinaryTypes.LargeString, rows, buffers, nil, rows, 0))
 }
 
 // blank makes nulls of bad rows, whose values mean nothing.

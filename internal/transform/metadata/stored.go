@@ -83,7 +83,7 @@ func (s *stored) each(ctx context.Context, q Query, visit Visit) (err error) {
 	give := func(first int64, record arrow.RecordBatch) error {
 		if !schema.HasField(errorColumn) {
 			fields := append(record.Schema().Fields(), table.Field(errorColumn, arrow.BinaryTypes.LargeString))
-			marks := array.MakeArrayOfNull(table.Allocator, arrow.BinaryTypes.LargeString, int(record.NumRows()))
+			marks := noErrors(int(record.NumRows()))
 			record = array.NewRecordBatch(arrow.NewSchema(fields, nil), append(slices.Clone(record.Columns()), marks), record.NumRows())
 		}
 		return visit(first, record)
@@ -121,9 +121,9 @@ func (s *stored) each(ctx context.Context, q Query, visit Visit) (err error) {
 	return group.Wait()
 }
 
-// leaves has the ids, which take no room, and for each path the leaves below the longest start of it that is there.
+// leaves has for each path the leaves below the longest start of it that is there. Without any, the ids count the rows.
 func (s *stored) leaves(paths [][]string) []int {
-	schema, chosen := s.MetaData().Schema, []int{0}
+	schema, chosen := s.MetaData().Schema, []int{}
 	for _, path := range paths {
 		for before := len(chosen); len(chosen) == before && len(path) > 0; path = path[:len(path)-1] {
 			for leaf := range schema.NumColumns() {
@@ -132,6 +132,9 @@ func (s *stored) leaves(paths [][]string) []int {
 				}
 			}
 		}
+	}
+	if len(chosen) == 0 {
+		return []int{0}
 	}
 	slices.Sort(chosen)
 	return slices.Compact(chosen)

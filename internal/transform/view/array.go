@@ -8,7 +8,10 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
+	"sync"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"golang.org/x/sys/unix"
 )
 
@@ -151,10 +154,78 @@ func (n *Numbers) Set(i, value int64) {
 	}
 }
 
-// stretch is how many numbers a scan takes between two calls of evict.
+// Read copies numbers out, from one of them on.
+func (n *Numbers) Read(from int64, out []int64) {
+	switch data := n.data[from*n.width:]; n.width {
+	case 1:
+		convert(out, data)
+	case 2:
+		convert(out, arrow.GetData[uint16](data))
+	case 4:
+		convert(out, arrow.GetData[uint32](data))
+	default:
+		copy(out, arrow.GetData[int64](data))
+	}
+	runtime.KeepAlive(n)
+}
+
+func (n *Numbers) readFloats(from int64, out []float64) {
+	if data := n.data[from*n.width:]; n.width == 4 {
+		convert(out, arrow.GetData[float32](data))
+	} else {
+		copy(out, arrow.GetData[float64](data))
+	}
+	runtime.KeepAlive(n)
+}
+
+func convert[To, From uint8 | uint16 | uint32 | int64 | float32 | float64](out []To, values []From) {
+	for i, value := range values[:len(out)] {
+		out[i] = To(value)
+	}
+}
+
+// SetAll is Set for many.
+func (n *Numbers) SetAll(places, values []int64) {
+	switch n.width {
+	case 1:
+		scatter(n.data, places, values)
+	case 2:
+		scatter(arrow.GetData[uint16](n.data), places, values)
+	case 4:
+		scatter(arrow.GetData[uint32](n.data), places, values)
+	default:
+		scatter(arrow.GetData[int64](n.data), places, values)
+	}
+	runtime.KeepAlive(n)
+}
+
+func scatter[T uint8 | uint16 | uint32 | int64](out []T, places, values []int64) {
+	values = values[:len(places)]
+	for i, place := range places {
+		out[place] = T(values[i])
+	}
+}
+
+// Fitted returns the same numbers in the narrowest type for largest.
+func (n *Numbers) Fitted(largest int64) *Numbers {
+	if NewNumbers(0, largest).width == n.width {
+		return n
+	}
+	fitted := NewNumbers(n.Len(), largest)
+	Sweep(n.Len(), 1, func(_ int, places, values []int64) {
+		n.Read(places[0], values)
+		// Pages of zeros take no memory until they are written.
+		if slices.Max(values) > 0 {
+			fitted.SetAll(places, values)
+		}
+	})
+	return fitted
+}
+
+// stretch is how many numbers a sweep takes between two calls of evict.
 const stretch = 1 << 23
 
-// evict gives a file's pages back to the page cache, so that a scan does not leave them all in this process.
+// evict gives a file's pages back to the page cache, so that a sweep does not leave them all in this process.
 func (n *Numbers) evict() {
 	if n.mapped {
 		_ = unix.Madvise(n.data, unix.MADV_DONTNEED) // advice may be refused
@@ -162,12 +233,35 @@ func (n *Numbers) evict() {
 	runtime.KeepAlive(n)
 }
 
-// scan visits [0, count) in stretches, and evicts the arrays after each.
-func scan(count int64, visit func(from, to int64), arrays ...*Numbers) {
-	for from := int64(0); from < count; from += stretch {
-		visit(from, min(count, from+stretch))
-		for _, array := range arrays {
-			array.evict()
-		}
+// Workers is how many goroutines share a sweep, if each needs a table of so many numbers.
+func Workers(table int) int { return max(1, min(4, runtime.GOMAXPROCS(0), 1<<22/max(1, table))) }
+
+const sweepStep = 2048
+
+// Sweep gives each worker one run of [0, count), in order, a few places at a time and with room for as many values.
+// It evicts the arrays after each stretch.
+func Sweep(count int64, workers int, visit func(worker int, places, room []int64), arrays ...*Numbers) {
+	var group sync.WaitGroup
+	share := (count/int64(workers)/sweepStep + 1) * sweepStep
+	for worker := range workers {
+		group.Go(func() {
+			places, room, end := make([]int64, sweepStep), make([]int64, sweepStep), min(count, int64(worker+1)*share)
+			for from := int64(worker) * share; from < end; from += sweepStep {
+				size := min(sweepStep, end-from)
+				Count(from, places[:size])
+				visit(worker, places[:size], room[:size])
+				for i := 0; i < len(arrays) && ((from+size)%stretch == 0 || from+size == end); i++ {
+					arrays[i].evict()
+				}
+			}
+		})
+	}
+	group.Wait()
+}
+
+// Count fills out with the numbers from first on.
+func Count(first int64, out []int64) {
+	for i := range out {
+		out[i] = first + int64(i)
 	}
 }

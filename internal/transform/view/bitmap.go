@@ -29,10 +29,15 @@ func newBitmap(array *Numbers) *bitmap {
 }
 
 func (b *bitmap) word(at int) uint64 {
-	var word [8]byte
-	copy(word[:], b.bits.data[at:])
+	data := b.bits.data[at:]
+	if len(data) < 8 {
+		var padded [8]byte
+		copy(padded[:], data)
+		data = padded[:]
+	}
+	word := binary.LittleEndian.Uint64(data)
 	runtime.KeepAlive(b.bits)
-	return binary.LittleEndian.Uint64(word[:])
+	return word
 }
 
 func (b *bitmap) Len() int64 { return b.before[len(b.before)-1] }
@@ -50,6 +55,26 @@ func (b *bitmap) At(position int64) int64 {
 			word &= word - 1
 		}
 		return int64(at)*8 + int64(bits.TrailingZeros64(word))
+	}
+}
+
+// lookup is At for many. It walks from one position to the next where they are near.
+func (b *bitmap) lookup(positions []int64) {
+	const near = 32
+	// The lowest bit of word, which lies at a byte, is that of current.
+	current, at, word := int64(-2*near), 0, uint64(0)
+	for i, position := range positions {
+		if uint64(position-current) > near {
+			bit := b.At(position)
+			current, at = position, int(bit/64*8)
+			word = b.word(at) >> (bit % 64) << (bit % 64)
+		}
+		for ; current < position; current++ {
+			for word &= word - 1; word == 0; word = b.word(at) {
+				at += 8
+			}
+		}
+		positions[i] = int64(at)*8 + int64(bits.TrailingZeros64(word))
 	}
 }
 

@@ -7,6 +7,9 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+	"sync/atomic"
+
+	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/catalog/dataset"
 	"headrace/internal/order"
@@ -36,22 +39,22 @@ func Balance(parent *dataset.Dataset, a ByClass) (*dataset.Dataset, error) {
 		return nil, misfit(parent, "classes")
 	}
 	draw := &order.Draw{Samples: a.Samples, Group: a.Group, Weights: []int64{0}}
-	members, err := byClass(parent, draw, shares.Len(), classes.At, classes)
+	members, err := byClass(parent, draw, shares.Len(), classes.Read, classes)
 	if err != nil {
 		return nil, err
 	}
-	share := func(class int64) float64 {
-		if draw.Starts[class] == draw.Starts[class+1] {
-			return 0
+	used := make([]float64, shares.Len())
+	for class := range used {
+		if draw.Starts[class] < draw.Starts[class+1] {
+			used[class] = shares.float(int64(class))
 		}
-		return shares.float(class)
 	}
-	unit, err := unitFor(shares.Len(), share)
+	unit, err := unitFor(&Numbers{data: arrow.GetBytes(used), width: 8})
 	if err != nil {
 		return nil, fmt.Errorf("the shares of the classes that have samples: %w", err)
 	}
 	for class := range shares.Len() {
-		draw.Weights = append(draw.Weights, draw.Weights[class]+unit.of(share(class)))
+		draw.Weights = append(draw.Weights, draw.Weights[class]+unit.of(used[class]))
 	}
 	return drawn(parent, fmt.Sprintf("balance %s %s %d %d", a.Classes.Hash, a.Shares.Hash, a.Samples, a.Group), draw, members)
 }
@@ -74,23 +77,29 @@ func Weight(parent *dataset.Dataset, a ByWeight) (*dataset.Dataset, error) {
 	if weights.Len() != parent.Samples {
 		return nil, misfit(parent, "weights")
 	}
-	unit, err := unitFor(weights.Len(), weights.float, weights)
+	unit, err := unitFor(weights)
 	if err != nil {
 		return nil, err
 	}
-	var total int64
-	scan(weights.Len(), func(from, to int64) {
-		for i := from; i < to; i++ {
-			total += unit.of(weights.float(i))
+	var sum atomic.Int64
+	Sweep(weights.Len(), Workers(0), func(_ int, places, room []int64) {
+		var own int64
+		for _, weight := range unit.read(weights, places[0], room) {
+			own += weight
 		}
+		sum.Add(own)
 	}, weights)
 	// Class c holds the samples that come up to 2^c times.
+	total := sum.Load()
 	once := max(1, total/max(1, a.Samples))
-	classOf := func(i int64) int64 {
-		if weight := unit.of(weights.float(i)); weight > once {
-			return int64(bits.Len64(uint64((weight - 1) / once)))
+	classOf := func(from int64, out []int64) {
+		onceBits := bits.Len64(uint64(once))
+		for i, weight := range unit.read(weights, from, out) {
+			// This is the length in bits of (weight-1) / once.
+			less := uint64(max(weight, 1) - 1)
+			shift := max(0, bits.Len64(less)-onceBits)
+			out[i] = int64(shift) + int64((uint64(once)<<shift-1-less)>>63)
 		}
-		return 0
 	}
 	draw := &order.Draw{Samples: a.Samples, Group: 1}
 	members, err := byClass(parent, draw, int64(bits.Len64(uint64((total-1)/once)))+1, classOf, weights)
@@ -98,21 +107,24 @@ func Weight(parent *dataset.Dataset, a ByWeight) (*dataset.Dataset, error) {
 		return nil, err
 	}
 	weightOf := func(member int64) int64 { return unit.of(weights.float(members.At(member))) }
-	checkpoints, running := make([]int64, 0, members.Len()/checkpointEvery+1), int64(0)
-	scan(members.Len(), func(from, to int64) {
-		for member := from; member < to; member++ {
-			if member%checkpointEvery == 0 {
-				checkpoints = append(checkpoints, running)
-			}
-			for draw.Starts[len(draw.Weights)] == member {
-				draw.Weights = append(draw.Weights, running)
-			}
-			running += weightOf(member)
+	checkpoints := make([]int64, (members.Len()+checkpointEvery-1)/checkpointEvery+1)
+	Sweep(members.Len(), Workers(0), func(_ int, places, positions []int64) {
+		members.Read(places[0], positions)
+		for i, position := range positions {
+			checkpoints[places[i]/checkpointEvery+1] += unit.of(weights.float(position))
 		}
 	}, members, weights)
-	for len(draw.Weights) < len(draw.Starts) {
-		draw.Weights = append(draw.Weights, total)
+	for i := range len(checkpoints) - 1 {
+		checkpoints[i+1] += checkpoints[i]
 	}
+	for _, start := range draw.Starts {
+		running := checkpoints[start/checkpointEvery]
+		for member := start - start%checkpointEvery; member < start; member++ {
+			running += weightOf(member)
+		}
+		draw.Weights = append(draw.Weights, running)
+	}
+	checkpoints = checkpoints[:len(checkpoints)-1]
 	draw.Covering = func(weight int64) int64 {
 		next, _ := slices.BinarySearch(checkpoints, weight+1)
 		for member, running := int64(next-1)*checkpointEvery, checkpoints[next-1]; ; member++ {
@@ -129,19 +141,33 @@ type unit struct{ first, second float64 }
 
 func (u unit) of(weight float64) int64 { return int64(weight * u.first * u.second) }
 
+// read converts weights from one of them on, into out.
+func (u unit) read(weights *Numbers, from int64, out []int64) []int64 {
+	floats := arrow.GetData[float64](arrow.GetBytes(out))
+	weights.readFloats(from, floats)
+	for i, weight := range floats {
+		out[i] = u.of(weight)
+	}
+	return out
+}
+
 // unitFor keeps the sum of the weights below 2^62.
-func unitFor(count int64, weight func(int64) float64, arrays ...*Numbers) (unit, error) {
-	largest, valid := 0.0, true
-	scan(count, func(from, to int64) {
-		for i := from; i < to; i++ {
-			if w := weight(i); w > largest {
+func unitFor(weights *Numbers) (unit, error) {
+	count, largests := weights.Len(), make([]float64, Workers(0))
+	Sweep(count, len(largests), func(worker int, places, room []int64) {
+		floats, largest := arrow.GetData[float64](arrow.GetBytes(room)), largests[worker]
+		weights.readFloats(places[0], floats)
+		for _, w := range floats {
+			if w > largest {
 				largest = w
 			} else if !(w >= 0) {
-				valid = false
+				largest = math.Inf(1)
 			}
 		}
-	}, arrays...)
-	if !valid || largest == 0 || math.IsInf(largest, 0) {
+		largests[worker] = largest
+	}, weights)
+	largest := slices.Max(largests)
+	if largest == 0 || math.IsInf(largest, 0) {
 		return unit{}, errWeights
 	}
 	_, exponent := math.Frexp(largest)
@@ -150,34 +176,42 @@ func unitFor(count int64, weight func(int64) float64, arrays ...*Numbers) (unit,
 }
 
 // byClass sorts the parent's positions by class, and sets the draw's Starts.
-func byClass(parent *dataset.Dataset, draw *order.Draw, classes int64, classOf func(int64) int64, from *Numbers) (*Numbers, error) {
-	draw.Starts = make([]int64, classes+1)
-	fits := true
-	scan(parent.Samples, func(first, end int64) {
-		for position := first; position < end && fits; position++ {
-			class := classOf(position)
-			if fits = uint64(class) < uint64(classes); fits {
-				draw.Starts[class+1]++
-			}
+func byClass(parent *dataset.Dataset, draw *order.Draw, classes int64, read func(from int64, classes []int64), from *Numbers) (*Numbers, error) {
+	// Each worker counts its own samples, and later puts them after those of the workers before it.
+	next := make([][]int64, Workers(int(classes)))
+	for worker := range next {
+		next[worker] = make([]int64, classes+1, classes+16) // apart from the others' cache lines
+	}
+	Sweep(parent.Samples, len(next), func(worker int, positions, own []int64) {
+		read(positions[0], own)
+		counts := next[worker]
+		for _, class := range own {
+			counts[min(uint64(class), uint64(classes))]++
 		}
 	}, from)
-	if !fits {
-		return nil, misfit(parent, "classes")
-	}
+	draw.Starts = make([]int64, classes+1)
+	var end int64
 	for class := range classes {
-		draw.Starts[class+1] += draw.Starts[class]
+		for _, counts := range next {
+			counts[class], end = end, end+counts[class]
+		}
+		draw.Starts[class+1] = end
+	}
+	if end != parent.Samples {
+		return nil, misfit(parent, "classes")
 	}
 	members, err := scratch(parent.Samples, parent.Samples)
 	if err != nil {
 		return nil, err
 	}
-	next := slices.Clone(draw.Starts)
-	scan(parent.Samples, func(first, end int64) {
-		for position := first; position < end; position++ {
-			class := classOf(position)
-			members.Set(next[class], position)
-			next[class]++
+	Sweep(parent.Samples, len(next), func(worker int, positions, own []int64) {
+		read(positions[0], own)
+		places := next[worker]
+		for i, class := range own {
+			own[i] = places[class]
+			places[class]++
 		}
+		members.SetAll(own, positions)
 	}, from, members)
 	return members, nil
 }

@@ -49,9 +49,9 @@ func selectIDs(parent *dataset.Dataset, arguments listed) (*dataset.Dataset, err
 		return nil, err
 	}
 	fits, rising, last := positions.Len() > 0, true, int64(0)
-	scan(positions.Len(), func(from, to int64) {
-		for i := from; i < to; i++ {
-			position := positions.At(i)
+	Sweep(positions.Len(), 1, func(_ int, places, values []int64) {
+		positions.Read(places[0], values)
+		for _, position := range values {
 			fits, rising, last = fits && uint64(position) < uint64(parent.Samples), rising && position >= last, position
 		}
 	}, positions)
@@ -97,6 +97,29 @@ type through struct {
 }
 
 func (t through) At(position int64) int64 { return t.parent.At(t.List.At(position)) }
+
+// Lookup replaces positions of a view by their ids. It is fastest for neighbours.
+func Lookup(d *dataset.Dataset, positions []int64) {
+	if d.Selection != nil {
+		lookup(d.Selection, positions)
+	}
+}
+
+func lookup(list dataset.List, positions []int64) {
+	switch l := list.(type) {
+	case *dataset.Selection:
+		lookup(l.List, positions)
+	case through:
+		lookup(l.List, positions)
+		lookup(l.parent, positions)
+	case *bitmap:
+		l.lookup(positions)
+	default:
+		for i, position := range positions {
+			positions[i] = list.At(position)
+		}
+	}
+}
 
 // sorted lists ids below limit in rising order: as a bitmap where that is the smaller, and a list for the rest,
 // such as repeats.
