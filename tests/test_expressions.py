@@ -83,3 +83,40 @@ def test_random_combinations(data):
         require_agreement(
             data, f"{first} {rng.choice(['and', 'or'])} not {comparison} {rng.choice(['and', 'or'])} {second}"
         )
+
+
+EDGES = [
+    "i % 7 = 3", "i % 7 = -3", "i % 4294967295 = 1", "i in (3, -3, 10)", "i not in (3, 4294967296)", "3 < i",
+    "i in (9223372036854775807, -9223372036854775807)", "d > 0", "0 >= d", "d = 'nan'", "'nan' > d", "d < e", "d = e",
+    "d in [0e0, 1e0]", "s in ('a', '')",
+]  # fmt: skip
+
+
+@pytest.fixture
+def edges(tmp_path):
+    ints = [0, 3, -3, 10, 2**32 - 1, 2**32, 2**32 + 6, 2**63 - 1, -(2**63)]
+    floats = [0.0, -0.0, 1.0, -1.0, float("nan"), float("inf"), float("-inf"), float("nan"), 2.0]
+    days = pa.array([0] * 8 + [2**31 - 2], pa.date32())
+    table = pa.table(
+        {"n": range(9), "i": ints, "d": floats, "e": floats[3:] + floats[:3], "s": ["a", "", "b"] * 3, "day": days}
+    )
+    pq.write_table(table, tmp_path / "a.parquet")
+    connection = duckdb.connect()
+    connection.from_arrow(table).create("edges")  # or Arrow would do the comparing, with other rules for NaN
+    return hr.open(tmp_path / "a.parquet"), connection.table("edges")
+
+
+def test_extreme_values(edges):
+    for sql in EDGES:
+        require_agreement(edges, sql)
+
+
+@pytest.mark.parametrize("sql", ["abs(i) < 0", "i // -1 < 0"])
+def test_an_overflow_does_not_wrap_around(edges, sql):
+    with pytest.raises(hr.Error, match=r"(?i)overflow"):
+        edges[0].filter(sql)
+
+
+def test_a_far_date_does_not_wrap_around(edges):
+    for sql in ("day > date '9000-01-01'", "year(day) > 5000000"):
+        assert edges[0].filter(sql).metadata("n")["n"].to_pylist() == [8]

@@ -51,7 +51,7 @@ def test_nothing_of_the_text_is_written(tmp_path, suffix):
     written = set(cached()) - before
     assert sum(file.stat().st_size for file in written) < 20_000
     assert {(file.parent.name, file.name[:3], stat.S_IMODE(file.stat().st_mode)) for file in written} == {
-        ("views", "v1-", 0o600)
+        ("views", "v2-", 0o600)
     }
 
 
@@ -96,3 +96,20 @@ def test_views_agree_with_and_without_the_table(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "other"))
     (ds := hr.open(tmp_path / "data")).metadata()
     assert identities(ds) == direct
+
+
+def test_only_the_named_fields_of_a_struct_are_read(tmp_path, s3):
+    first = [{"text": payload(n, 2000).hex(), "size": {"h": 0, "w": n}} if n % 10 else None for n in range(1000)]
+    pq.write_table(pa.table({"n": range(1000), "o": first}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"n": [1000], "o": [{"text": "no size"}]}), tmp_path / "b.parquet")
+    pq.write_table(pa.table({"n": [1001], "o": [{"size": {"h": 1}}]}), tmp_path / "c.parquet")
+    ds = hr.open(s3.upload(tmp_path), columns=["n"])
+    before = bytes_read(ds)
+    wide = ds.filter("o.size.w > 997")
+    assert bytes_read(ds) - before < (tmp_path / "a.parquet").stat().st_size / 4
+    assert wide.metadata("n")["n"].to_pylist() == [998, 999]
+    assert ds.filter("o.size.w is null").metadata("n")["n"].to_pylist() == [*range(0, 1001, 10), 1001]
+    assert ds.filter("o.SIZE.h = 1 or o.text = 'no size'").metadata("n")["n"].to_pylist() == [1000, 1001]
+    assert wide.metadata("o")["o"].to_pylist() == first[998:]
+    with pytest.raises(hr.Error, match="its fields are text, size"):
+        ds.filter("o.size.w > 1 and o.txt = 'a'")

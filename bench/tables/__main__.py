@@ -22,8 +22,9 @@ def main() -> None:
     data.create(folder, arguments.samples)
     programs.build("./cmd/headrace")
 
-    print(f"| {arguments.samples:,} samples | First batch | Trainer's CPU | Trainer | Engine | State | 5 s | 1 GiB |")
-    print("|---" * 8 + "|")
+    figures = "View | First batch | Trainer's CPU | Trainer | Engine | State | 5 s | 1 GiB"
+    print(f"| {arguments.samples:,} samples | {figures} |")
+    print("|---" * 9 + "|")
     for name in arguments.only:
         with isolation.cold_environment("") as (_, variables):
             command = [sys.executable, "-m", "bench.tables.start", str(folder), name]
@@ -31,7 +32,7 @@ def main() -> None:
         met = run["seconds"] <= _MOST_SECONDS, run["trainer"] + run["engine"] <= _MOST_BYTES
         cells = [
             name,
-            *(f"{run[figure]:.1f} s" for figure in ("seconds", "cpu")),
+            *(f"{run[figure]:.1f} s" for figure in ("view", "seconds", "cpu")),
             *(f"{run[process] >> 20} MiB" for process in ("trainer", "engine")),
             f"{run['state']} B",
             *("met" if each else "missed" for each in met),

@@ -28,9 +28,11 @@ def _peak(process: int | str) -> int:
 def main(folder: Path, name: str) -> None:
     started, cpu = time.perf_counter(), time.process_time()
     view = VIEWS[name](hr.open(folder / "metadata.parquet", columns=["label"]))
+    made = time.perf_counter()
     loader = hr.Loader(view, 256, shuffle=True, output="numpy")
     next(iter(loader))
     result = {
+        "view": made - started,
         "seconds": time.perf_counter() - started,
         "cpu": time.process_time() - cpu,
         "trainer": _peak("self"),

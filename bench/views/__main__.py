@@ -97,11 +97,8 @@ def lookups(_: float) -> Iterator[Row]:
 
 
 def start(_: float) -> Iterator[Row]:
-    task = {"path": str(data.many_samples()), "cache": str(data.HOME / "cache")}
-    if not (data.HOME / "cache").exists():
-        _run("start", "", view="filter", **task)  # builds the metadata
     for view in ("filter", "balance"):
-        got = _run("start", "", view=view, **task)
+        got = _run("start", "", view=view, path=str(data.many_samples()))
         figure = f"{got['seconds']:.1f} s, {got['memory'] / 2**20:,.0f} MiB, a state of {got['state']} bytes"
         yield (
             f"`{view}` of 100 million samples",

@@ -1,6 +1,5 @@
 """One measurement, in a process of its own. It is started by `isolation.run`."""
 
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -82,7 +81,6 @@ def lookups(task: dict[str, Any]) -> dict[str, Any]:
 
 def start(task: dict[str, Any]) -> dict[str, Any]:
     """The time from opening to the first batch, and the peaks of this process and the engine, added up."""
-    os.environ["XDG_CACHE_HOME"] = task["cache"]
     began, ds = time.perf_counter(), hr.open(task["path"])
     loader = hr.Loader(
         ds.filter("label % 2 = 0") if task["view"] == "filter" else ds.balance("label"),

@@ -1,7 +1,9 @@
 package table
 
 import (
+	"encoding/binary"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -95,7 +97,19 @@ func (c *Chunk) mediaOf(media *array.Struct, name string) ([][]byte, error) {
 	return blobs, err
 }
 
+func isASCII(data []byte) bool {
+	var all uint64
+	for ; len(data) >= 8 && all&0x8080808080808080 == 0; data = data[8:] {
+		all |= binary.LittleEndian.Uint64(data)
+	}
+	return all&0x8080808080808080 == 0 && !slices.ContainsFunc(data, func(c byte) bool { return c >= utf8.RuneSelf })
+}
+
 func (c *Chunk) checkText(text *array.LargeString, name string) {
+	// Short values, such as keys, cost far less together.
+	if rows := text.Len(); rows > 0 && text.ValueOffset(rows)-text.ValueOffset(0) < 64*int64(rows) && isASCII(text.ValueBytes()) {
+		return
+	}
 	for row := range text.Len() {
 		if text.IsValid(row) && !utf8.ValidString(text.Value(row)) {
 			c.fault(row, fmt.Errorf("column %q holds text that is not UTF-8: write it as binary, or leave it out with columns=", name))

@@ -61,8 +61,9 @@ func appendRuns[T uint8 | uint32](out []T, h *hybrid, n int, limit uint32) ([]T,
 		rest, h.left = rest[len(part):], h.left-len(part)
 		largest := h.value
 		if h.packed == nil {
-			for i := range part {
-				part[i] = T(largest)
+			part[0] = T(largest)
+			for filled := 1; filled < len(part); filled *= 2 {
+				copy(part[filled:], part[:filled])
 			}
 		} else {
 			largest = unpack(part, h.packed, h.bit, h.width)
@@ -77,6 +78,14 @@ func appendRuns[T uint8 | uint32](out []T, h *hybrid, n int, limit uint32) ([]T,
 
 func unpack[T uint8 | uint32](out []T, packed []byte, bit, width int) (largest uint32) {
 	mask := uint64(1)<<width - 1
+	// One load holds four narrow numbers.
+	for shift := width & 15; width <= 14 && len(out) >= 4 && bit>>3+8 <= len(packed); out, bit = out[4:], bit+4*width {
+		a := binary.LittleEndian.Uint64(packed[bit>>3:]) >> (bit & 7)
+		b := a >> shift
+		c := b >> shift
+		a, b, c, d := a&mask, b&mask, c&mask, c>>shift&mask
+		out[0], out[1], out[2], out[3], largest = T(a), T(b), T(c), T(d), max(largest, uint32(max(a, b, c, d)))
+	}
 	for i := range out {
 		word := packed[bit>>3:]
 		if len(word) < 8 {

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"headrace/internal/table"
-	"headrace/internal/transform/metadata"
 	"headrace/internal/transform/view"
 )
 
@@ -183,58 +181,34 @@ func (j *joining) ofCounted(ctx context.Context, key string) (*Frame, error) {
 // lineUp gives each stored sample's row and, if some are left out, the mask of the others.
 func (j *joining) lineUp(ctx context.Context) (r result, _ error) {
 	d := j.frame.View
-	ours := keys{texts: make([]string, d.Samples)}
-	var mutex sync.Mutex
-	err := j.frame.each(ctx, []*ref{j.ours}, metadata.Query{}, func(p *part) error {
-		own, err := j.keysIn(p)
-		mutex.Lock()
-		defer mutex.Unlock()
-		ours.hasText = ours.hasText || own.hasText
-		for i, key := range own.texts {
-			ours.texts[p.positions[i]] = key
-		}
-		return err
-	})
+	l, err := j.pairAsRead(ctx)
+	if errors.Is(err, errNeedsAllKeys) {
+		l, err = j.pairAfterReading(ctx)
+	}
 	if err != nil {
 		return r, err
 	}
-	m, err := j.matcherFor(ours)
-	if err != nil {
-		return r, err
-	}
-	rows, used, owners := view.NewNumbers(d.Stored(), j.added.Len()), make([]bool, j.added.Len()+1), j.newOwners(m)
-	bits := newMask(d.Samples)
-	view.Sweep(d.Samples, 1, func(_ int, positions, found []int64) {
-		for i, position := range positions {
-			row := m.row(ours.texts[position])
-			rows.Set(d.ID(position), row)
-			used[row], found[i], err = row > 0, min(row, 1), cmp.Or(err, owners.claim(m, row, &ours.texts[position]))
-		}
-		bits.set(positions, found, 0)
-	})
-	matched := bits.count()
-	if err != nil {
-		return r, j.failure("%w", err)
-	} else if matched == 0 {
-		return r, j.noMatch(ours, "")
+	m, matched := l.matcher, l.matched.count()
+	if matched == 0 {
+		return r, j.noMatch(l.strays, "")
 	}
 	var report []string
-	if count, examples := ours.examples(func(i int) bool { return bits.at(int64(i)) == 0 }); count > 0 {
-		report = append(report, fmt.Sprintf("%d of %d samples are unmatched in the table, such as %s", count, d.Samples, examples))
+	if _, examples := l.strays.examples(func(int) bool { return true }); matched < d.Samples {
+		report = append(report, fmt.Sprintf("%d of %d samples are unmatched in the table, such as %s", d.Samples-matched, d.Samples, examples))
 	}
-	if count, examples := j.theirs.examples(func(i int) bool { return !used[m.firsts[i]] }); count > 0 {
+	if count, examples := j.theirs.examples(func(i int) bool { return !l.used[m.firsts[i]].Load() }); count > 0 {
 		report = append(report, fmt.Sprintf("%d of the table's %d rows match no sample, such as %s", count, j.added.Len(), examples))
 	}
 	repeated := j.repeated(m)
 	if matched < d.Samples && j.How == "strict" {
 		return r, j.failure("%s. %s", strings.Join(report, "; "), unmatchedRemedy)
-	} else if count, examples := j.theirs.examples(func(i int) bool { return used[i+1] && repeated[i+1] }); count > 0 {
+	} else if count, examples := j.theirs.examples(func(i int) bool { return l.used[i+1].Load() && repeated[i+1] }); count > 0 {
 		return r, j.failure("the table has duplicate keys: %d are on several rows, such as %s. %s", count, examples, duplicateRemedy)
 	} else if len(report) > 0 {
 		r.Notices = []string{j.failure("%s", strings.Join(report, "; ")).Error()}
 	}
-	if r.Note, r.Arrays = string(m.theirs), []view.Array{rows.Array()}; matched < d.Samples && j.How == "inner" {
-		r.Arrays = append(r.Arrays, bits.array())
+	if r.Note, r.Arrays = string(m.theirs), []view.Array{l.rows.Array()}; matched < d.Samples && j.How == "inner" {
+		r.Arrays = append(r.Arrays, l.matched.array())
 	}
 	return r, nil
 }

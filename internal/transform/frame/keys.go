@@ -36,13 +36,15 @@ func keysOf(values []scalar, name string) (k keys, _ error) {
 	return k, nil
 }
 
+const mostExamples = 3
+
 // examples quotes the first few keys that are chosen.
 func (k keys) examples(chosen func(i int) bool) (count int, list string) {
 	var shown []string
 	for i, key := range k.texts {
 		if !chosen(i) {
 			continue
-		} else if count++; count > 3 {
+		} else if count++; count > mostExamples {
 			continue
 		}
 		if key == noKey {
