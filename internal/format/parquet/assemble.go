@@ -158,11 +158,13 @@ func (l *leaf) spread(s slots, visit func(slot int, value []byte)) {
 
 func offsetsOf[T int32 | int64](s slots, arrays [][]byte) []T {
 	offsets := make([]T, s.count+1)
-	for slot := range s.count {
-		if offsets[slot+1] = offsets[slot]; s.has(slot) {
-			offsets[slot+1] += T(len(arrays[0]))
-			arrays = arrays[1:]
+	var end T
+	for slot, next := 0, 0; slot < s.count; slot++ {
+		if s.nulls == 0 || s.has(slot) {
+			end += T(len(arrays[next]))
+			next++
 		}
+		offsets[slot+1] = end
 	}
 	return offsets
 }

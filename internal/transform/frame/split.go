@@ -8,6 +8,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"golang.org/x/sys/unix"
+
 	"headrace/internal/format"
 	"headrace/internal/table"
 	"headrace/internal/transform/metadata"
@@ -214,7 +217,13 @@ func (s *splitter) assign(ctx context.Context) (r result, err error) {
 	var lowers []uint32
 	var strata *classes
 	if ranked {
-		draws.upper, strata = make([]uint32, samples), oneClass(samples)
+		// On the heap, the collector would let garbage grow in step with it.
+		room, err := unix.Mmap(-1, 0, int(4*samples), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+		if err != nil {
+			return r, fmt.Errorf("%s: there is no memory to rank %d samples: %w", f.label(), samples, err)
+		}
+		defer func() { _ = unix.Munmap(room) }() // fails only for what is not mapped
+		draws.upper, strata = arrow.GetData[uint32](room), oneClass(samples)
 	}
 	if ranked && s.byName() {
 		lowers = make([]uint32, samples)

@@ -261,6 +261,9 @@ func Sweep(count int64, workers int, visit func(worker int, places, room []int64
 
 // Count fills out with the numbers from first on.
 func Count(first int64, out []int64) {
+	for ; len(out) >= 4; out, first = out[4:], first+4 {
+		out[0], out[1], out[2], out[3] = first, first+1, first+2, first+3
+	}
 	for i := range out {
 		out[i] = first + int64(i)
 	}
