@@ -98,7 +98,7 @@ def lightning_without_the_callback(data, folder):
             assert seen == steps[resume:], (saving, options, resume)
 
 
-def lightning_on_sequential_data(data, folder, ranks):
+def lightning_on_uncounted_data(data, folder, ranks):
     from headrace.integrations.lightning import LoaderCheckpoint
 
     def fit(name, resume, saving):
@@ -120,8 +120,8 @@ def test_lightning_resumes_a_plain_loader_from_every_kind_of_checkpoint(data, tm
 
 @needs("lightning")
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_lightning_resumes_sequential_data_on_each_rank_despite_its_prefetching(data, tmp_path, ranks):
-    assert launch(lightning_on_sequential_data, data, tmp_path, ranks, ranks=ranks) == [0] * ranks
+def test_lightning_resumes_uncounted_data_on_each_rank_despite_its_prefetching(data, tmp_path, ranks):
+    assert launch(lightning_on_uncounted_data, data, tmp_path, ranks, ranks=ranks) == [0] * ranks
 
 
 def lightning_on_a_mix(data, folder):
@@ -206,7 +206,7 @@ def accelerate_in_detail(data, folder):
 
 
 @needs("accelerate")
-def test_accelerate_accumulates_resumes_sequential_data_and_never_divides_twice(data, tmp_path):
+def test_accelerate_accumulates_resumes_uncounted_data_and_never_divides_twice(data, tmp_path):
     assert launch(accelerate_in_detail, data, tmp_path) == [0, 0]
 
 
@@ -258,8 +258,18 @@ def transformers_in_detail(data, folder):
 
 
 @needs("transformers", "accelerate")
-def test_the_trainer_resumes_with_accumulation_and_on_sequential_data(data, tmp_path):
+def test_the_trainer_resumes_with_accumulation_and_on_uncounted_data(data, tmp_path):
     assert launch(transformers_in_detail, data, tmp_path) == [0, 0]
+
+
+def transformers_with_a_rank_left_out(data, folder):
+    seen = train_with_transformers(hr.open(data).select(range(49)), folder, num_train_epochs=1)
+    assert list(map(len, seen)) == [24, 1]
+
+
+@needs("transformers", "accelerate")
+def test_the_trainers_model_is_not_handed_the_mask(data, tmp_path):
+    assert launch(transformers_with_a_rank_left_out, data, tmp_path) == [0, 0]
 
 
 def transformers_on_windows(folder):

@@ -1,7 +1,7 @@
 """Hugging Face's Trainer, which by itself saves no loader's state, and reads all earlier batches again to resume."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 import transformers
@@ -91,6 +91,12 @@ class LoaderMixin(_Base):  # type: ignore[misc]
         finally:
             if self._resumer.loader is not None:
                 self._resumer.loader.close()
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        """The Loader adds its mask after the collator has left out what the model does not take."""
+        if isinstance(inputs, MutableMapping) and "__pad__" not in (self._signature_columns or ()):
+            inputs.pop("__pad__", None)
+        return super()._prepare_inputs(inputs)
 
     def _get_dataloader(self, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         """Serves evaluation and prediction."""
