@@ -104,7 +104,9 @@ def test_what_version_1_stored_still_opens(tmp_path, kind):
     saved = json.loads((STORED / "v1" / f"{kind}.json").read_text())
     ds = hr.open(folder, index=False if kind == "sequential" else None)
     assert ds.kind == kind
-    assert list(map(real, loaders(ds, 1, 4, saved["state"])[0])) == saved["rest"]
+    rest = list(map(real, loaders(ds, 1, 4, saved["state"])[0]))
+    assert sorted(flat(rest)) == sorted(flat(saved["rest"])) and list(map(len, rest)) == list(map(len, saved["rest"]))
+    assert rest == saved["rest"] or kind != "indexed", "only the others are migrated to another order"
     assert cached() == []
 
 

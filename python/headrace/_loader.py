@@ -151,6 +151,8 @@ class Loader:
         self._waiting_for: tuple[int, Ranks] | None = None
         self._stats = Stats(self.num_workers)
         self._call("check")
+        # Trainers read ahead in a loader with no length, so it must not gain one in the middle of a run.
+        self._is_counted = dataset.counted or bool(self._source.call("passed"))
 
     def _fit_channels(self, has_short_blocks: bool) -> None:
         """SageMaker's input mode may change the memory, and never the order."""
@@ -183,7 +185,10 @@ class Loader:
     def __len__(self) -> int:
         """The batches in a whole pass, which is the same on every rank."""
         if not self._has_length():
-            self._source.length()  # which a whole pass may have found
+            raise NoLengthError(
+                "this Loader's data has no index, so it has no length: open it with index=True, pass steps=, "
+                "or make the Loader after a whole pass"
+            )
         if self._sampler is None or self._fixed["steps"]:
             return int(self._call("length"))
         if not isinstance(self.batch_sampler, Sized):
@@ -191,7 +196,7 @@ class Loader:
         return len(self.batch_sampler)
 
     def _has_length(self) -> bool:
-        return self.dataset.counted or bool(self._fixed["steps"])
+        return self._is_counted or bool(self._fixed["steps"])
 
     def __getitems__(self, _: object) -> NoReturn:
         raise ArgumentError("a Loader makes its own batches: iterate it, with no DataLoader around it")
