@@ -1,11 +1,15 @@
 """A column has one form in all batches, whichever rows meet in them."""
 
+import io
 import json
 import os
+import tarfile
 
 import headrace as hr
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -100,3 +104,65 @@ def test_trials_run_once_and_only_in_workers(lists):
     loader = hr.Loader(lists.map(counted), 4)
     list(loader), list(loader)
     assert len(calls) == 17 + 3 * 16
+
+
+ROWS = [{"i": i, "x": None if i == 13 else i, "y": i / 2} for i in range(24)]
+
+
+def with_a_null(folder, kind):
+    """Two shards, of which the second has the null."""
+    for number, rows in enumerate((ROWS[:12], ROWS[12:])):
+        path = folder / f"{number}.{kind}"
+        if kind == "parquet":
+            pq.write_table(pa.Table.from_pylist(rows), path, row_group_size=4)
+        elif kind == "csv":
+            pyarrow.csv.write_csv(pa.Table.from_pylist(rows), path)
+        elif kind == "json":
+            path.write_text(json.dumps([{k: v for k, v in row.items() if v is not None} for row in rows]))
+        else:
+            path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return folder
+
+
+def forms(dataset, column, **options):
+    return {type(batch[column]) for batch in hr.Loader(dataset, 4, **options)}
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("kind", ["parquet", "csv", "jsonl", "json"])
+def test_numbers_with_a_null_are_lists_in_every_batch(tmp_path, kind, index):
+    ds = hr.open(with_a_null(tmp_path, kind), index=index)
+    assert (forms(ds, "x"), forms(ds, "y"), forms(ds.filter("i > 3"), "x")) == ({list}, {torch.Tensor}, {list})
+    assert [x for batch in hr.Loader(ds, 4) for x in batch["x"]] == [row["x"] for row in ROWS]
+    assert forms(ds.filter("x is not null"), "x") == {torch.Tensor}
+    assert forms(hr.mix([ds, ds.filter("x is not null")], [1, 1]), "x", steps=12) == {list}
+
+
+def test_a_column_that_a_shard_or_a_sample_lacks(tmp_path):
+    for number in range(2):
+        with tarfile.open(tmp_path / f"{number}.tar", "w") as archive:
+            for i in range(8):
+                array = io.BytesIO()
+                np.save(array, np.full(3, i))
+                members = {"id": b"1", "cls": b"2" * number, "npy": b"" if (number, i) == (1, 5) else array.getvalue()}
+                for field, data in filter(lambda member: member[1], members.items()):
+                    info = tarfile.TarInfo(f"{number}{i}.{field}")
+                    info.size = len(data)
+                    archive.addfile(info, io.BytesIO(data))
+    ds = hr.open(tmp_path)
+    assert [forms(ds, name) for name in ("id", "cls", "npy")] == [{torch.Tensor}, {list}, {list}]
+    assert next(iter(hr.Loader(ds, 4)))["npy"][2].tolist() == [2, 2, 2]
+    assert forms(ds.select(range(8, 12)), "cls") == {torch.Tensor}
+
+
+def test_a_join_knows_which_nulls_it_gives(tmp_path):
+    ds = hr.open(with_a_null(tmp_path, "jsonl"))
+    labels = pa.table({"i": range(1, 26), "label": [*range(24), None]})
+    assert forms(ds.join(labels, on="i", how="left"), "label") == {list}
+    assert forms(ds.join(labels, on="i", how="inner"), "label") == {torch.Tensor}
+
+
+def test_packed_data_keeps_the_form(tmp_path):
+    (source := tmp_path / "source").mkdir()
+    hr.pack(hr.open(with_a_null(source, "jsonl")), tmp_path / "packed")
+    assert [forms(hr.open(tmp_path / "packed"), name) for name in "xy"] == [{list}, {torch.Tensor}]

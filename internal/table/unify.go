@@ -34,12 +34,16 @@ func unite(a, b []arrow.Field, widen func(a, b arrow.Field) (arrow.Field, error)
 		i, seen := positions[field.Name]
 		if !seen {
 			positions[field.Name], fields = len(fields), append(fields, field)
-		} else if !fields[i].Equal(field) {
+			continue
+		}
+		wide, other := WithNulls(fields[i], false), WithNulls(field, false)
+		if !wide.Equal(other) {
 			var err error
-			if fields[i], err = widen(fields[i], field); err != nil {
+			if wide, err = widen(wide, other); err != nil {
 				return nil, err
 			}
 		}
+		fields[i] = WithNulls(wide, fields[i].Metadata.FindKey(NullsKey) >= 0 || field.Metadata.FindKey(NullsKey) >= 0)
 	}
 	return fields, nil
 }

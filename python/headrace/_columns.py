@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ._engine import Error
 
 ENCODING = b"headrace.encoding"
+NULLS = b"headrace.nulls"
 Tensor = Callable[[NDArray[Any]], Any]
 
 
@@ -93,17 +94,19 @@ def _fixed_shape(field: pa.Field) -> list[int] | None:
 
 
 def array_converter(field: pa.Field, tensor: Tensor) -> Callable[[pa.Array], Any]:
-    """Numbers of one shape become a tensor, or a list with None if the batch lacks some. All else is a list."""
+    """Numbers of one shape become a tensor, unless the column or the batch is known to lack some. All else is a list."""
     shape = _fixed_shape(field)
     if shape is None:
         return _objects
+
+    has_nulls = NULLS in (field.metadata or {})
 
     def row(column: pa.Array, i: int) -> Any:
         dense = _dense(column.slice(i, 1), shape)
         return column[i].as_py() if dense is None else tensor(dense.reshape(shape))
 
     def convert(column: pa.Array) -> Any:
-        dense = _dense(column, shape)
+        dense = None if has_nulls else _dense(column, shape)
         if dense is not None:
             return tensor(dense)
         return [row(column, i) for i in range(len(column))] if shape else column.to_pylist()

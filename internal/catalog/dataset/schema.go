@@ -84,6 +84,14 @@ func (d *Dataset) unify(reader format.Reader, shards []*format.Shard, layouts []
 			return fmt.Errorf("%s does not fit the shards from %s on: %w", shards[i].URL(), shards[first].URL(), err)
 		}
 	}
+	d.Schema = table.MarkNulls(d.Schema, func(_ int, field arrow.Field) bool {
+		for schema := range seen {
+			if found := schema.FieldIndices(field.Name); schema.NumFields() > 0 && (found == nil || table.HasNulls(schema.Field(found[0]))) {
+				return true
+			}
+		}
+		return false
+	})
 	if extender, ok := format.As[format.Extender](reader); ok {
 		d.Schema = extender.Extend(d.Schema)
 	}

@@ -91,8 +91,8 @@ func (f features) apply(schema *arrow.Schema, typed bool) *arrow.Schema {
 	fields, own, hub := schema.Fields(), schema.Metadata(), arrow.MetadataFrom(map[string]string{"huggingface": string(text)})
 	for i, field := range table.Plain(arrow.NewSchema(fields, &hub)).Fields() {
 		keepsType := arrow.TypeEqual(field.Type, fields[i].Type)
-		if field.HasMetadata() && !fields[i].HasMetadata() && (typed || keepsType && table.Encoding(field) == "") {
-			fields[i] = field
+		if field.HasMetadata() && !table.WithNulls(fields[i], false).HasMetadata() && (typed || keepsType && table.Encoding(field) == "") {
+			fields[i] = table.WithNulls(field, table.HasNulls(fields[i]))
 		}
 	}
 	return arrow.NewSchema(fields, &own)

@@ -40,7 +40,9 @@ type shape struct {
 	// nested is a place inside a column's values.
 	nested bool
 	// wide means that some integer would be rounded by a float64.
-	wide      bool
+	wide bool
+	// filled counts the rows that have a value in a column.
+	filled    int
 	element   *shape
 	fields    []*shape
 	positions map[string]int

@@ -10,6 +10,7 @@ import (
 	"headrace/internal/format"
 	"headrace/internal/format/records"
 	"headrace/internal/format/text"
+	"headrace/internal/table"
 )
 
 // sparseColumns is how many more columns than its widest row a shard may have.
@@ -23,6 +24,9 @@ type surveyor struct {
 	framing byte
 	root    shape
 	widest  int
+	// rows counts the sound rows, and filled holds the columns in which the current one has a value.
+	rows   int
+	filled []*shape
 	// checked means that the current row is known to be sound.
 	checked bool
 }
@@ -49,11 +53,14 @@ func (s *surveyor) Survey(in *records.Input) error {
 // row drops errors: a broken row is a fault when it is read.
 func (s *surveyor) row(row []byte) {
 	s.startRow(row)
-	s.checked = false
+	s.checked, s.filled = false, s.filled[:0]
 	if s.dialect.column != "" {
 		_ = s.value(s.root.fields[0], 0)
-	} else if s.peek() == '{' {
-		_ = s.cells()
+	} else if s.peek() == '{' && s.cells() == nil {
+		s.rows++
+		for _, column := range s.filled {
+			column.filled++
+		}
 	}
 }
 
@@ -161,6 +168,9 @@ func (s *surveyor) cells() error {
 		if err == nil && i < 0 {
 			err = s.skip(1)
 		} else if err == nil {
+			if s.peek() != 'n' {
+				s.filled = append(s.filled, s.root.fields[i])
+			}
 			err = s.value(s.root.fields[i], 1)
 		}
 		if err != nil {
@@ -179,7 +189,7 @@ func (s *surveyor) Schema() (*arrow.Schema, error) {
 		if !given {
 			field = column.column()
 		}
-		fields = append(fields, field)
+		fields = append(fields, table.WithNulls(field, column.filled < s.rows))
 	}
 	// A given column that the start of the data lacks may still come later.
 	for _, name := range slices.Sorted(maps.Keys(s.dialect.types)) {

@@ -64,6 +64,8 @@ type chunk struct {
 	// start and end are positions in the object. Only a hint comes from dataStart, which some writers get wrong.
 	start, dataStart, end int64
 	values, uncompressed  int64
+	// nulls is zero if the writer did not say.
+	nulls int64
 	// unencoded is the length of all its byte arrays, or -1 if the writer did not say.
 	unencoded int64
 	// dataPages, and those of them that are indexPages into the dictionary, are zero if the writer did not say.
@@ -239,6 +241,12 @@ func (c *chunk) parseMetadata(t *thrift) {
 			c.dataStart = t.int()
 		case 11:
 			c.start = t.int()
+		case 12:
+			t.fields(func(id int64) {
+				if id == 3 {
+					c.nulls = t.int()
+				}
+			})
 		case 13:
 			t.each(func() {
 				stats := threeNumbers(t)

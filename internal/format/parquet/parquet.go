@@ -10,11 +10,13 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/format"
 	"headrace/internal/source"
+	"headrace/internal/table"
 )
 
 // Format is Apache Parquet.
@@ -82,7 +84,11 @@ func (r *reader) Scan(ctx context.Context, shard *format.Shard) (*format.Layout,
 	if err != nil {
 		return nil, err
 	}
-	return &format.Layout{Count: f.rows, Schema: f.schema, Units: sizes.units(), Extra: binary.AppendUvarint(nil, uint64(f.tailSize))}, nil
+	schema := table.MarkNulls(f.schema, func(i int, _ arrow.Field) bool {
+		column := f.columns[i]
+		return column.firstLeaf < column.endLeaf && slices.ContainsFunc(f.groups, func(g group) bool { return g.chunks[column.firstLeaf].nulls > 0 })
+	})
+	return &format.Layout{Count: f.rows, Schema: schema, Units: sizes.units(), Extra: binary.AppendUvarint(nil, uint64(f.tailSize))}, nil
 }
 
 func (r *reader) Probe(ctx context.Context, shard *format.Shard) (*format.Layout, error) {

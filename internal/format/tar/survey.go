@@ -201,7 +201,7 @@ func (s *surveyor) Schema() (*arrow.Schema, error) {
 	}
 	fields := []arrow.Field{table.Field(table.Key, arrow.BinaryTypes.LargeString)}
 	for _, field := range s.fields {
-		fields = append(fields, field.column())
+		fields = append(fields, table.WithNulls(field.column(), field.count < s.samples))
 	}
 	return arrow.NewSchema(fields, nil), nil
 }

@@ -60,7 +60,7 @@ func (m *Mix) setApart(number int) {
 // Numbers that stand for different classes do not clash: they stay an error, as a map most often passes them on.
 func clashes(schema *arrow.Schema, field arrow.Field) bool {
 	found, ok := schema.FieldsByName(field.Name)
-	if !ok || found[0].Equal(field) {
+	if !ok || table.WithNulls(found[0], false).Equal(table.WithNulls(field, false)) {
 		return false
 	}
 	a, b := found[0].Type.ID(), field.Type.ID()

@@ -4,7 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"headrace/internal/table"
 	"headrace/internal/transform/expression"
 	"headrace/internal/transform/metadata"
 	"headrace/internal/transform/view"
@@ -32,6 +36,12 @@ func filter(ctx context.Context, f *Frame, a filterArguments) (*Frame, error) {
 			return nil, err
 		}
 	}
+	// A filter that names a column is how its nulls are left out.
+	named := f.View.Derive("")
+	named.Schema = table.MarkNulls(named.Schema, func(_ int, field arrow.Field) bool {
+		return table.HasNulls(field) && !slices.ContainsFunc(refs, func(r *ref) bool { return r.name == field.Name })
+	})
+	f = f.Then(named)
 	judge := func(p *part) ([]int64, error) {
 		vectors := make([]*expression.Vector, len(refs))
 		for i, r := range refs {

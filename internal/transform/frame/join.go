@@ -172,7 +172,7 @@ func (j *joining) ofCounted(ctx context.Context, key string) (*Frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	joined, err := view.Join(next.View, j.added, rows)
+	joined, err := view.Join(next.View, j.added, rows, j.How == "left")
 	next = next.Then(joined)
 	next.changes = append(next.changes, change{added: j.added, rows: rows})
 	return next, err

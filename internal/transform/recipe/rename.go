@@ -48,6 +48,7 @@ func rename(f *frame.Frame, arguments json.RawMessage) (*frame.Frame, error) {
 				continue
 			}
 			field, alternatives[old] = from[0], nil
+			field = table.WithNulls(field, len(from) == 1 && table.HasNulls(field)) // alternatives fill each other's gaps
 			field.Name = step.Names[old]
 		}
 		if seen[field.Name] {
@@ -75,7 +76,7 @@ func alternativesOf(d *dataset.Dataset, old string) (found []arrow.Field, _ erro
 	for n, name := range names {
 		switch fields, ok := d.Schema.FieldsByName(name); {
 		case slices.Contains(names[:n], name):
-		case ok && (!arrow.TypeEqual(fields[0].Type, first.Type) || !fields[0].Metadata.Equal(first.Metadata)):
+		case ok && (!arrow.TypeEqual(fields[0].Type, first.Type) || !table.WithNulls(fields[0], false).Metadata.Equal(table.WithNulls(first, false).Metadata)):
 			return nil, fmt.Errorf("columns %q and %q hold different types or are decoded differently, so %q cannot join them: rename before decode, or join them with map",
 				first.Name, name, old)
 		case ok:

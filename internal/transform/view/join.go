@@ -3,6 +3,7 @@ package view
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -22,8 +23,8 @@ type joined struct {
 	asked atomic.Pointer[[2]*arrow.Schema]
 }
 
-// Join adds a table's columns to counted data. Rows holds each stored sample's row of it.
-func Join(parent *dataset.Dataset, added *Table, rows *Numbers) (*dataset.Dataset, error) {
+// Join adds a table's columns to counted data. Rows holds each stored sample's row of it, which is 0 only in a left join.
+func Join(parent *dataset.Dataset, added *Table, rows *Numbers, left bool) (*dataset.Dataset, error) {
 	if rows.Len() != parent.Stored() {
 		return nil, misfit(parent, "rows")
 	}
@@ -32,7 +33,7 @@ func Join(parent *dataset.Dataset, added *Table, rows *Numbers) (*dataset.Datase
 		j.firstID[shard] = parent.FirstID(i)
 	}
 	view, metadata := parent.Derive(""), parent.Schema.Metadata()
-	view.Schema = arrow.NewSchema(append(parent.Schema.Fields(), added.Schema.Fields()...), &metadata)
+	view.Schema = arrow.NewSchema(append(parent.Schema.Fields(), j.columns(left)...), &metadata)
 	if parent.Ranger != nil {
 		view.Ranger = j
 	}
@@ -40,6 +41,18 @@ func Join(parent *dataset.Dataset, added *Table, rows *Numbers) (*dataset.Datase
 		view.Streamer = joinedStreamer{parent.Streamer, j}
 	}
 	return view, nil
+}
+
+// columns are the table's, marked where a sample of the view gets a null.
+func (j *joined) columns(left bool) []arrow.Field {
+	used := sync.OnceValue(func() []bool {
+		used := make([]bool, j.table.Len()+1)
+		for position := range j.parent.Samples {
+			used[j.rows.At(j.parent.ID(position))] = true
+		}
+		return used
+	})
+	return j.table.Fields(func(row int64) bool { return (left || row > 0) && used()[row] })
 }
 
 // own returns the columns that the parent has to read.

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"headrace/internal/catalog/dataset"
+	"headrace/internal/table"
 )
 
 // step parses a view's arguments, for data that can have views.
@@ -58,7 +61,9 @@ func selectIDs(parent *dataset.Dataset, arguments listed) (*dataset.Dataset, err
 	if !fits {
 		return nil, misfit(parent, "ids")
 	}
-	return choose(parent, "select "+arguments.IDs.Hash, positions, rising), nil
+	view := choose(parent, "select "+arguments.IDs.Hash, positions, rising)
+	view.Schema = table.MarkNulls(view.Schema, func(int, arrow.Field) bool { return false }) // the ids may avoid the nulls
+	return view, nil
 }
 
 // Mask has a bit for each position, the lowest of each byte first.

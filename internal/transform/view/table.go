@@ -58,6 +58,20 @@ func OpenTable(from Array) (*Table, error) {
 	return t, nil
 }
 
+// Fields marks the columns that have a null in a row that is used.
+func (t *Table) Fields(used func(row int64) bool) []arrow.Field {
+	return table.MarkNulls(t.Schema, func(column int, _ arrow.Field) bool {
+		for batch, values := range t.columns[column] {
+			for i := 0; values.NullN() > 0 && i < values.Len(); i++ {
+				if values.IsNull(i) && used(t.starts[batch]+int64(i)) {
+					return true
+				}
+			}
+		}
+		return false
+	}).Fields()
+}
+
 // Len counts the rows, without that of nulls.
 func (t *Table) Len() int64 { return t.starts[len(t.starts)-1] - 1 }
 
