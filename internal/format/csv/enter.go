@@ -1,6 +1,8 @@
 package csv
 
 import (
+	"bytes"
+
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"headrace/internal/format/records"
@@ -15,7 +17,7 @@ func (d *dialect) Search(extra []byte) *records.Search {
 		return nil
 	}
 	s, most, least := h.syntax, len(h.Names), len(h.Names)-h.Spare
-	return records.Lines("\r\n", func(in *records.Input) (bool, error) {
+	search := records.Lines("\r\n", func(in *records.Input) (bool, error) {
 		if err := s.skipBlanks(in); err != nil {
 			return false, err
 		}
@@ -28,6 +30,8 @@ func (d *dialect) Search(extra []byte) *records.Search {
 		s.split(line, &r)
 		return r.fault == nil && least <= len(r.cells) && len(r.cells) <= most && !hasBareQuote(line, s.Quote), err
 	})
+	search.Strays = func(row []byte) bool { return bytes.Count(row, []byte{s.Quote})%2 == 1 }
+	return search
 }
 
 // hasBareQuote tells the last line of a quoted cell from a row: it closes a quote that it did not open.

@@ -30,6 +30,8 @@ type Search struct {
 	Pass func(in *Input, data []byte) int
 	// Enter goes from a possible mark to the place that it leads to. After false or an error, it was no mark.
 	Enter func(in *Input) (bool, error)
+	// Strays, if set, reports whether a sample looks like the way out of one that was entered by a false mark.
+	Strays func(sample []byte) bool
 }
 
 // Lines is the Search whose marks follow any of the bytes in endings.

@@ -64,6 +64,8 @@ type Reader struct {
 	// starts holds a *start for each object of which a range was read.
 	starts sync.Map
 	sizes  sizes
+	// alarms counts the entries that were doubted, and proved sound.
+	alarms atomic.Int64
 }
 
 // sizes tells streams how much to fetch. It never changes what they give.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
@@ -165,6 +166,11 @@ func (s *stream) frame(rows int, bytes int64) (samples [][]byte, starts []int64)
 		samples, starts = append(samples, in.buffer[in.keep:in.next:in.next]), append(starts, start)
 		if in.pieces.given = true; b != nil {
 			s.end = b.check(in)
+		}
+	}
+	if b != nil && b.unproven > 0 && b.search.Strays != nil && (s.end != nil && s.end != io.EOF || slices.ContainsFunc(samples, b.search.Strays)) {
+		if err := s.proveEntry(); err != nil {
+			samples, starts, s.end = nil, nil, err
 		}
 	}
 	if s.end != nil {

@@ -2,6 +2,7 @@ package records
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -48,11 +49,13 @@ type bounds struct {
 	to, stop int64
 	// end and length are those of the range.
 	end, length int64
+	// unproven is the range's start, until its entry was checked from before it.
+	unproven int64
 }
 
 func newBounds(s *start, within format.Range) *bounds {
 	// The first sample needs no search, and belongs to the range from 0.
-	b := &bounds{search: s.search, to: max(within.To, s.first+1), end: within.To, length: within.To - within.From}
+	b := &bounds{search: s.search, to: max(within.To, s.first+1), end: within.To, length: within.To - within.From, unproven: within.From}
 	if within.From > 0 {
 		b.from = max(within.From, s.first+1)
 	}
@@ -92,7 +95,38 @@ func (b *bounds) check(in *Input) error {
 	case at == b.stop:
 		return io.EOF
 	}
-	// This is no format.Corrupt, as the next range's samples are wrong and cannot be skipped from here.
-	return fmt.Errorf("%s at byte %d: what looks like the start of a sample lies inside another, as with a tar inside a tar "+
-		"or a quoted newline, so the file cannot be read from its middle: open it with index=True", in.shard.Object.URL(), b.stop)
+	return fmt.Errorf("%s at byte %d: %w", in.shard.Object.URL(), b.stop, errFalseEntry)
+}
+
+// errFalseEntry is no format.Corrupt, as the next range's samples are wrong and cannot be skipped from here.
+var errFalseEntry = errors.New("what looks like the start of a sample lies inside another, as with a tar inside a tar " +
+	"or a quoted newline, so the file cannot be read from its middle: open it with index=True")
+
+const (
+	// runUp is how far before a doubtful entry its check begins.
+	runUp = 16 << 20
+	// mostAlarms ends these checks in data where the doubts prove groundless, such as tars that were joined.
+	mostAlarms = 8
+)
+
+// proveEntry does now what the lane with the range before this one may do only much later, or in a short run never.
+func (s *stream) proveEntry() error {
+	b, in := s.bounds, s.in
+	if s.reader.alarms.Load() >= mostAlarms {
+		return nil
+	}
+	start, err := s.reader.startOf(in.ctx, in.shard)
+	if err != nil {
+		return err
+	}
+	before := &stream{reader: s.reader}
+	before.confine(in.ctx, in.shard, start, format.Range{From: max(0, b.unproven-runUp), To: b.unproven})
+	for b.unproven, before.bounds.unproven = 0, 0; before.end == nil; {
+		before.frame(1<<16, 1<<20)
+	}
+	if errors.Is(before.end, errFalseEntry) {
+		return before.end
+	}
+	s.reader.alarms.Add(1)
+	return nil
 }

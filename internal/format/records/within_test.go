@@ -229,7 +229,7 @@ func TestFalseEntriesAreRefusedOrReported(t *testing.T) {
 		early, late []byte
 	}{
 		{"a.tar", tar.Format, archive(stdtar.FormatGNU, entry{"a.bin", inner}),
-			append(writers[0].write(random, 16, 128<<10), archive(stdtar.FormatGNU, entry{"a.bin", inner})...)},
+			append(writers[0].write(random, 16, 128<<10), archive(stdtar.FormatGNU, entry{"a.bin", inner}, entry{"b.bin", nil})...)},
 		{"a.csv", csv.Format, []byte("id,text\n1,a\n2,\"" + rows + "\"\n"),
 			[]byte("id,text\n" + strings.Repeat("1,"+string(filler[:128<<10])+"\n", 16) + "2,\"" + rows + "\"\n")},
 	} {
@@ -242,6 +242,23 @@ func TestFalseEntriesAreRefusedOrReported(t *testing.T) {
 		require.ErrorContains(t, err, c.name+" at byte ")
 		require.ErrorContains(t, err, "index=True")
 		require.NotErrorAs(t, err, new(*format.Corrupt))
+
+		// The range that enters falsely tells too, before it gives a sample.
+		within := format.Range{From: int64(len(c.late)) - 30<<10, To: int64(len(c.late))}
+		stream, err := streamer(d).Stream(t.Context(), d.Reader.Shards()[0], d.Schema, format.Cursor{Within: within}, -1)
+		require.NoError(t, err)
+		_, err = stream.Next(1<<20, 1<<20)
+		require.ErrorContains(t, err, "index=True", c.name)
+		require.NoError(t, stream.Close())
+	}
+}
+
+func TestGroundlessDoubtsChangeNothing(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 8))
+	joined, _ := open(t, tar.Format, "a.tar", append(writers[0].write(random, 40, 1000), archive(stdtar.FormatGNU, entry{"z.bin", nil})...))
+	inches, _ := open(t, csv.Format, "a.csv", []byte("id,text\n"+strings.Repeat("1,a disk\n2,a disk\n3,a 5\" disk\n", 100)))
+	for _, d := range []*formattest.Dataset{joined, inches} {
+		require.NoError(t, d.Tile(t.Context(), 0, random))
 	}
 }
 

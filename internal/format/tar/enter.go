@@ -12,7 +12,8 @@ const lookback = 3 * blockSize
 // Search implements records.Enterer. A mark is a member's first header. Nothing there tells whether the member
 // starts a sample, so it leads to the end of that sample.
 func (d dialect) Search([]byte) *records.Search {
-	return &records.Search{Width: blockSize, Lookback: lookback, Pass: passToHeader, Enter: func(in *records.Input) (bool, error) {
+	// A sample that starts with zeros follows the end of an archive, which may have been a member.
+	return &records.Search{Width: blockSize, Lookback: lookback, Pass: passToHeader, Strays: startsWithZeros, Enter: func(in *records.Input) (bool, error) {
 		if followsExtension(in.Behind(lookback)) {
 			return false, nil
 		}
