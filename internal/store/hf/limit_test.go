@@ -12,35 +12,45 @@ import (
 
 	"headrace/internal/store"
 	"headrace/internal/store/hubtest"
+	"headrace/internal/store/retry"
 	"headrace/internal/store/storetest"
 )
 
-func TestTenThousandFilesCostARankFewRequests(t *testing.T) {
+func TestSixtyFourRanksReadTenThousandFilesWithinTheQuotas(t *testing.T) {
+	const ranks, count = 64, 10_000
 	hub, files := start(t), map[string][]byte{}
-	for i := range 10_000 {
+	for i := range count {
 		files[fmt.Sprintf("%05d.tar", i)] = fmt.Appendf(nil, "%05d", i)
 	}
 	hub.Add("o/n", files)
 	hub.Page.Store(1000)
-	s := open(t, "hf://datasets/o/n", nil)
-	require.NoError(t, s.List(t.Context(), "", true, func(store.Info) error { return nil }))
+	hub.Windowed.Store(true)
 	var group errgroup.Group
-	group.SetLimit(8)
-	for key, want := range files {
+	group.SetLimit(8) // one process plays all the ranks, and the Hub
+	var s store.Store
+	for rank := range ranks {
+		own := retry.Wrap(open(t, "hf://datasets/o/n", nil), nil)
+		s = own
 		group.Go(func() error {
-			got, _, err := storetest.ReadRange(t.Context(), s, key, store.Range{Length: 5})
-			if err == nil && string(got) != string(want) {
-				err = fmt.Errorf("%s holds %s", key, got)
+			err := own.List(t.Context(), "", true, func(store.Info) error { return nil })
+			// As in a shuffle, each rank's files lie all over the listing.
+			for i := rank; i < count && err == nil; i += ranks {
+				var got []byte
+				key := fmt.Sprintf("%05d.tar", i)
+				if got, _, err = storetest.ReadRange(t.Context(), own, key, store.Range{Length: 5}); err == nil && string(got) != key[:5] {
+					err = fmt.Errorf("%s holds %s", key, got)
+				}
 			}
 			return err
 		})
 	}
 	require.NoError(t, group.Wait())
-	require.EqualValues(t, 1+10+40, hub.Requests.Load()-hub.Resolves.Load(), "the commit, the pages and the batches")
-	require.Less(t, 64*hub.Resolves.Load(), int64(5000))
+	require.Positive(t, hub.API.UsedUp.Load())
+	require.LessOrEqual(t, hub.API.UsedUp.Load(), int64(3), "a rank asks for the commit, 10 pages and 40 batches")
+	require.LessOrEqual(t, hub.Resolver.UsedUp.Load(), int64(1))
 
 	hub.Files.Expire()
-	_, _, err := storetest.ReadRange(t.Context(), s, "00007.tar", store.Range{Length: 5})
+	_, _, err := storetest.ReadRange(t.Context(), s, "00063.tar", store.Range{Length: 5})
 	require.NoError(t, err)
 }
 

@@ -26,6 +26,10 @@ type Hub struct {
 	Requests, Resolves, Commits atomic.Int64
 	// Quota is how many more requests pass before the rate limit, which then names a wait of one second.
 	Quota atomic.Int64
+	// Windowed applies the quotas of a free account in place of that. A window lasts until a second after one is used up.
+	Windowed atomic.Bool
+	// API and Resolver are those quotas.
+	API, Resolver Window
 	// Page is the entries of a listing's page, and Refreshes counts the OAuth tokens that were issued.
 	Page, Refreshes atomic.Int64
 	// CommitsUsedUp refuses commits, as the hourly limit does.
@@ -37,10 +41,35 @@ type Hub struct {
 	large, parts map[string][]byte
 }
 
+// Window is a quota that is reset.
+type Window struct {
+	// UsedUp counts the windows that were.
+	UsedUp atomic.Int64
+
+	mu    sync.Mutex
+	taken int64
+	reset time.Time
+}
+
+// take returns how many requests are left after this one.
+func (w *Window) take(quota int64) int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.taken >= quota && time.Now().After(w.reset) {
+		w.taken = 0
+	}
+	if w.taken++; w.taken == quota {
+		w.reset = time.Now().Add(time.Second)
+		w.UsedUp.Add(1)
+	}
+	return quota - w.taken
+}
+
 type repo struct {
 	private  bool
 	branches map[string]string
 	commits  map[string]tree
+	listings map[string][]object
 }
 
 type tree map[string]file
@@ -86,6 +115,11 @@ func StartHub() *Hub {
 	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h.Requests.Add(1)
 		left := h.Quota.Add(-1)
+		if h.Windowed.Load() && strings.Contains(r.URL.Path, "/resolve") {
+			left = h.Resolver.take(5000)
+		} else if h.Windowed.Load() {
+			left = h.API.take(1000)
+		}
 		if w.Header().Set("RateLimit", fmt.Sprintf(`"api";r=%d;t=1`, max(0, left))); left < 0 {
 			refuse(w, http.StatusTooManyRequests, "", "We had to rate limit you")
 			return
@@ -136,7 +170,7 @@ func goesToLFS(name string, size int) bool {
 }
 
 func (h *Hub) makeRepo(id string, private bool) {
-	h.repos[id] = &repo{private: private, branches: map[string]string{}, commits: map[string]tree{}}
+	h.repos[id] = &repo{private: private, branches: map[string]string{}, commits: map[string]tree{}, listings: map[string][]object{}}
 	h.repos[id].change("main", func(tree) {})
 }
 
@@ -193,11 +227,14 @@ func (h *Hub) describe(w http.ResponseWriter, r *http.Request, found *repo, comm
 	reply(w, http.StatusOK, object{"id": repoID(r), "sha": commit, "private": found.private, "siblings": siblings})
 }
 
-func (h *Hub) list(w http.ResponseWriter, r *http.Request, found *repo, commit string) {
-	folder, query := strings.TrimPrefix(r.PathValue("path")+"/", "/"), r.URL.Query()
-	recursive, _ := strconv.ParseBool(query.Get("recursive"))
+// listing is sorted by path.
+func (r *repo) listing(commit, folder string, recursive bool) []object {
+	key := fmt.Sprint(commit, recursive, folder)
+	if known, ok := r.listings[key]; ok {
+		return known
+	}
 	entries := map[string]object{}
-	for name, f := range found.commits[commit] {
+	for name, f := range r.commits[commit] {
 		entry := object{"type": "file", "path": name, "size": len(f.data), "oid": f.oid()}
 		if f.sha256 != "" {
 			entry["lfs"] = object{"oid": f.sha256, "size": len(f.data), "pointerSize": 130}
@@ -209,18 +246,28 @@ func (h *Hub) list(w http.ResponseWriter, r *http.Request, found *repo, commit s
 			entry = object{"type": "directory", "path": path.Dir(name), "size": 0, "oid": commit}
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		r.listings[key] = append(r.listings[key], entries[name])
+	}
+	return r.listings[key]
+}
+
+func (h *Hub) list(w http.ResponseWriter, r *http.Request, found *repo, commit string) {
+	folder, query := strings.TrimPrefix(r.PathValue("path")+"/", "/"), r.URL.Query()
+	recursive, _ := strconv.ParseBool(query.Get("recursive"))
+	entries := found.listing(commit, folder, recursive)
 	if len(entries) == 0 && folder != "" {
 		refuse(w, http.StatusNotFound, "EntryNotFound", "Entry not found")
 		return
 	}
 	page := []object{}
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if len(page) == int(h.Page.Load()) {
+	for _, entry := range entries {
+		if name := entry["path"].(string); len(page) == int(h.Page.Load()) {
 			query.Set("cursor", name)
 			w.Header().Set("Link", fmt.Sprintf(`<%s%s?%s>; rel="next"`, h.URL, r.URL.EscapedPath(), query.Encode()))
 			break
 		} else if name >= query.Get("cursor") {
-			page = append(page, entries[name])
+			page = append(page, entry)
 		}
 	}
 	reply(w, http.StatusOK, page)
