@@ -162,7 +162,8 @@ def test_a_join_knows_which_nulls_it_gives(tmp_path):
     assert forms(ds.join(labels, on="i", how="inner"), "label") == {torch.Tensor}
 
 
-def test_packed_data_keeps_the_form(tmp_path):
+@pytest.mark.parametrize("format", ["parquet", "webdataset"])
+def test_packed_data_keeps_the_form(tmp_path, format):
     (source := tmp_path / "source").mkdir()
-    hr.pack(hr.open(with_a_null(source, "jsonl")), tmp_path / "packed")
+    hr.pack(hr.open(with_a_null(source, "jsonl")), tmp_path / "packed", format=format)
     assert [forms(hr.open(tmp_path / "packed"), name) for name in "xy"] == [{list}, {torch.Tensor}]

@@ -125,3 +125,14 @@ def test_a_broken_header_in_a_gzipped_tar_leads_to_its_checksum(tmp_path):
     data = gzip.compress(shard.read_bytes(), 0).replace(payload(3), payload(4)).replace(b"000020.cls", b"000021.cls")
     shard.write_bytes(data)
     assert good(tmp_path, "cls") == list(range(30, 35))
+
+
+@pytest.mark.parametrize(
+    "page", ["<!DOCTYPE html>\n<p>403</p>\n", "\n<html>\n</html>\n", '<?xml version="1.0"?>\n<Error/>\n']
+)
+@pytest.mark.parametrize("index", [True, False])
+def test_an_error_page_in_place_of_a_csv_shard(tmp_path, page, index):
+    (tmp_path / "a.csv").write_text("x,y\n1,2\n")
+    (tmp_path / "b.csv").write_text(page)
+    with pytest.raises(hr.Error, match=r"b\.csv.*web page"):
+        list(hr.open(tmp_path, index=index))

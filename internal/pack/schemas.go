@@ -46,6 +46,9 @@ func (s *schemas) admit(r *rows) error {
 		}
 		r.renumber(s.base)
 	}
+	if !s.parquet { // whose statistics tell
+		r.schema = table.MarkNulls(r.schema, func(i int, _ arrow.Field) bool { return r.Columns[i].Array != nil && r.Columns[i].Array.NullN() > 0 })
+	}
 	wide, err := unify(s.seen, r.schema)
 	if err != nil {
 		return err

@@ -94,7 +94,7 @@ def _fixed_shape(field: pa.Field) -> list[int] | None:
 
 
 def array_converter(field: pa.Field, tensor: Tensor) -> Callable[[pa.Array], Any]:
-    """Numbers of one shape become a tensor, unless the column or the batch is known to lack some. All else is a list."""
+    """Numbers of one shape become a tensor, unless the column or the batch lacks some. All else is a list."""
     shape = _fixed_shape(field)
     if shape is None:
         return _objects

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -104,8 +105,13 @@ func (t *top) enter(in *records.Input) error {
 	return nil
 }
 
+var webPage = regexp.MustCompile(`(?i)^\s*<(!doctype html|html[\s>]|\?xml )`)
+
 // Begin implements records.Dialect.
 func (d *dialect) Begin(in *records.Input) ([]byte, error) {
+	if head, _ := in.Peek(64); d.header != "false" && d.skipRows == 0 && webPage.Match(head[:min(len(head), 64)]) {
+		return nil, errors.New("this is a web page, such as a server's error, and no table: download the file again")
+	}
 	t, err := d.readTop(in)
 	if err != nil {
 		return nil, err
