@@ -83,7 +83,7 @@ func (o opened) requireChunk(t *testing.T, want *table.Chunk, first int, chunk *
 func (o opened) reference(t *testing.T, path string) *table.Chunk {
 	reader, err := ipc.NewReader(bytes.NewReader(readFile(t, path)))
 	require.NoError(t, err)
-	require.Equal(t, table.Plain(reader.Schema()).String(), o.Schema.String())
+	require.Equal(t, table.Plain(reader.Schema()).String(), table.MarkNulls(o.Schema, func(int, arrow.Field) bool { return false }).String())
 	want := &table.Chunk{}
 	if reader.Next() {
 		want, err = table.Conform(reader.RecordBatch(), o.Schema)
