@@ -161,3 +161,11 @@ def test_bad_arguments(ds):
             ds.join(*arguments)
     with pytest.raises(hr.Error, match="call join first"):
         ds.map(dict).join(TABLE, "id")
+
+
+def test_a_filter_tells_apart_joined_columns_that_end_up_with_one_name(tmp_path):
+    (tmp_path / "a.jsonl").write_text("".join(f'{{"n": {n}, "x": 0}}\n' for n in range(4)))
+    (tmp_path / "labels.csv").write_text("n,x,x_r\n0,1,0\n1,1,0\n2,1,0\n3,0,1\n")
+    ds = hr.open(tmp_path / "a.jsonl")
+    joined = [ds.join(tmp_path / "labels.csv", "n", columns=[name], suffix="_r") for name in ("x", "x_r")]
+    assert [len(each.filter("x_r = 1")) for each in joined] == [3, 1]

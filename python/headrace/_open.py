@@ -32,7 +32,7 @@ def open(
         name: The configuration, in a layout that has several.
         split: The split, in a layout that has several.
         columns: The columns to read.
-        index: True builds a missing index, False leaves the data uncounted, and a path or URL names an index. By default
+        index: True builds a missing index, False uses none, and a path or URL names an index. By default
             data is indexed if it carries or has a published index, or is at most 4 GiB.
         cache: A folder on a local disk that keeps what was read, under a cap. By default nothing is kept.
         on_error: With "skip", a bad sample's slot holds a repeat, and batches have a `__pad__` mask.

@@ -1,4 +1,4 @@
-"""Draws from a batch sampler of the user's own. The engine reads its batches and keeps the state: internal/pipeline/sampler."""
+"""Draws from a batch sampler of the user's own. internal/pipeline/sampler reads its batches and keeps the state."""
 
 import itertools
 from collections.abc import Iterable, Iterator

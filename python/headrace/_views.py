@@ -1,4 +1,4 @@
-"""The steps that choose samples. The engine works each one out: see internal/transform/frame and internal/transform/view."""
+"""The steps that choose samples. The engine works each one out: see frame and view in internal/transform."""
 
 import copy
 import math

@@ -55,7 +55,7 @@ func join(ctx context.Context, f *Frame, a joinArguments) (*Frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	next.View.Joined += fmt.Sprintf("%s %q", key, namesIn(j.added.Schema.Fields()))
+	next.View.Joined += fmt.Sprintf("%s %q %q %q", key, namesIn(j.added.Schema.Fields()), j.Columns, j.Suffix)
 	return next, nil
 }
 
