@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import headrace as hr
 import numpy as np
@@ -216,6 +217,7 @@ def test_break_and_interrupt_do_not_wait_for_a_stalled_read(path, monkeypatch):
 
     def stall(self, ids):
         if ids[0] == 700:
+            time.sleep(1)  # Python misses a signal that comes just before a system call
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         release.wait()
         return take(self, ids)

@@ -123,7 +123,9 @@ def test_nothing_is_overwritten_without_a_flag(tmp_path):
     assert digests(out) == before
     cli("pack", source, out, "--overwrite")
     assert len(shards(out)) == 1 and (out / "mine.tar").read_bytes() == b"mine"
-    assert by_key(hr.open(out)) == by_key(hr.open(source))
+    with pytest.raises(hr.Error, match=r"mine\.tar"):
+        hr.open(out)
+    assert by_key(hr.open(out, index=out / "_headrace")) == by_key(hr.open(source))
 
 
 def test_a_pack_never_deletes_its_own_source(tmp_path):

@@ -88,7 +88,9 @@ def test_deepspeeds_tensor_parallel_ranks_share_a_data_rank_under_accelerate(ds)
     accelerator = SimpleNamespace(
         process_index=3,
         num_processes=4,
-        deepspeed_plugin=SimpleNamespace(deepspeed_config={"tensor_parallel": {"autotp_size": 2}}),
+        deepspeed_plugin=SimpleNamespace(
+            deepspeed_config={"tensor_parallel": {"autotp_size": 2}}, is_auto=lambda _: False
+        ),
         device_placement=False,
         gradient_accumulation_steps=1,
         gradient_state=None,

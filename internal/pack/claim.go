@@ -136,7 +136,7 @@ func (j *Job) clear(ctx context.Context, whole *manifest.Manifest) error {
 		return err
 	}
 	if others := d.names(func(name string) bool { return isData(name) && !isOurs(name) }); len(others) > 0 {
-		d.notify(fmt.Sprintf("%d other files stay in %s, and a reader that lists it, as with index=False, may take them for data: %s", len(others), d.URL(""), examples(others)))
+		d.notify(fmt.Sprintf("%d other files stay in %s, and it will not open while any of them looks like data: %s", len(others), d.URL(""), examples(others)))
 	}
 	return d.remove(ctx, d.names(doomed)...)
 }

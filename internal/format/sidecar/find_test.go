@@ -59,9 +59,9 @@ func TestChoose(t *testing.T) {
 		"val.rec": []byte("ok"), "README": []byte("ok"),
 	})
 	_, err := shards.Choose(t.Context(), memory.Listing(), format.Options{})
-	require.ErrorContains(t, err, "several splits (train, val): choose one with split=")
+	require.ErrorContains(t, err, "several splits (train, validation): choose one with split=")
 	_, err = shards.Choose(t.Context(), memory.Listing(), format.Options{Split: "test"})
-	require.ErrorContains(t, err, `no split "test": the splits are train, val`)
+	require.ErrorContains(t, err, `no split "test": the splits are train, validation`)
 	_, err = shards.Choose(t.Context(), memory.Listing(), format.Options{Name: "en"})
 	require.ErrorContains(t, err, "no configurations")
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"headrace/internal/format"
 	"headrace/internal/table"
@@ -32,10 +33,19 @@ func damageOf(value []byte) error {
 		return errors.New("it is empty")
 	case len(bytes.TrimLeft(head, "\x00")) == 0:
 		return errors.New("it starts with nothing but zeros")
-	case strings.HasPrefix(http.DetectContentType(head), "text/"):
+	case isText(head):
 		return fmt.Errorf("it is text, which starts with %q", head[:min(len(head), 40)])
 	}
 	return nil
+}
+
+// isText asks more of plain text than that it has no control bytes, as a short binary value may have none.
+func isText(head []byte) bool {
+	kind := http.DetectContentType(head)
+	if strings.HasPrefix(kind, "text/plain; charset=utf-8") {
+		return len(head) == 512 || utf8.Valid(head)
+	}
+	return strings.HasPrefix(kind, "text/")
 }
 
 func (s *samples) noteMedia(r *Report, ref table.Ref, key string, shard *format.Shard) {
