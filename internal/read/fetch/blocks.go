@@ -68,9 +68,6 @@ func (s *blocks) cut(l *lane, item int64) error {
 	if s.last = p; closing {
 		s.picker = nil
 	}
-	if measured == 0 {
-		<-p.done // until one piece is decoded, nothing says how much memory the others will take
-	}
 	l.piece, l.first, l.end = p, run.Item, run.Item+count
 	return nil
 }

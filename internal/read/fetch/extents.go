@@ -47,14 +47,15 @@ func (s *extents) cut(l *lane, item int64) error {
 	// A piece is a window, or an even part of a block. How large a whole shard is can only be guessed.
 	block := cmp.Or(route.Samples, 1+mostCompression*s.Dataset.Bytes/route.Blocks/u.SampleBytes)
 	rows := min(route.Window, block)
+	least := (rows + 1) / 2
 	if route.Window < 2 {
 		most := max(1, max(leastPiece, s.pieceLimit(u.Hold, first))/rowBytes)
 		if u.Enterable && s.own() >= int64(s.BatchSize) {
 			most = min(most, max(1, usualPiece/u.SampleBytes))
 		}
 		rows = (block-1)/((block-1)/most+1) + 1
+		least = max(1, rows*3/4) // less stalls the planner, and more often takes a second request
 	}
-	least := (rows + 1) / 2
 	if route.Samples == 0 {
 		least = min(least, 1+block/mostCompression/2)
 	}

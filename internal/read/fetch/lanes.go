@@ -154,11 +154,12 @@ func (p *planner) own() int64 {
 // of the budget, and read-ahead has the rest.
 func (p *planner) pieceLimit(hold int64, first bool) int64 {
 	lanes := p.own()
-	pieces := lanes
+	room := (p.Budget.dataLimit() - lanes*hold) / lanes
+	limit := min(p.largest, room*2/3)
+	// With few lanes, a batch goes on from one piece into the next.
 	if lanes < int64(p.BatchSize) {
-		pieces *= 2 // a batch goes on from one piece into the next
+		limit = min(limit, room/3)
 	}
-	limit := min(p.largest, (p.Budget.dataLimit()-lanes*hold)*2/3/pieces)
 	if first {
 		limit = min(limit, firstAhead/min(lanes, int64(p.BatchSize))) // the first batch waits for all of these
 	}
