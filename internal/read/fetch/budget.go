@@ -91,7 +91,16 @@ func (b *Budget) limitHeap() {
 	}
 }
 
-func (b *Budget) limit() int64 { return b.need + (b.whole()-b.needs)/max(1, b.parts) }
+func (b *Budget) limit() int64 {
+	rest := b.whole() - b.needs
+	if b.parts > manyParts {
+		rest /= 2
+	}
+	return b.need + rest/max(1, b.parts)
+}
+
+// Each part has footers and decoders that no budget counts, so more than manyParts leave half of the rest to those.
+const manyParts = 8
 
 // whole is the room for data in all parts.
 func (b *allowance) whole() int64 {

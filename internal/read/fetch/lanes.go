@@ -27,7 +27,9 @@ type lane struct {
 	// piece holds items [first, end), or more if it is open. It is nil between two.
 	piece      *piece
 	first, end int64
-	open       bool
+	// seat is the piece's, which is seldom in the processor's cache.
+	seat int32
+	open bool
 	// ended means that uncounted data has no more for it.
 	ended bool
 	// cutter is nil until the lane's first turn.
@@ -85,7 +87,7 @@ func (p *planner) walk() error {
 			p.pass()
 			continue
 		}
-		if p.take(l.piece, turn.Item-l.first); turn.Item == l.end-1 && !l.open {
+		if p.take(l.seat, turn.Item-l.first); turn.Item == l.end-1 && !l.open {
 			p.retire(l)
 		}
 		if p.planning.size == p.BatchSize {
@@ -116,7 +118,11 @@ func (p *planner) advance(l *lane, turn order.Turn) error {
 	if l.cutter == nil {
 		l.number, l.cutter, p.begun = turn.Lane, p.newCutter(turn.Lane), p.begun+1
 	}
-	return l.cutter.cut(l, turn.Item)
+	if err := l.cutter.cut(l, turn.Item); err != nil {
+		return err
+	}
+	l.seat = p.seatOf(l.piece)
+	return nil
 }
 
 func (p *planner) newCutter(number int) cutter {

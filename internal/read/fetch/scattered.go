@@ -75,7 +75,7 @@ func (f *scattered) planBatch(slots []plannedSlot) error {
 				return err
 			}
 		}
-		if f.take(planned.piece, int64(planned.row)); r == nil {
+		if f.take(f.seatOf(planned.piece), int64(planned.row)); r == nil {
 			continue
 		}
 		if r.uses--; r.uses == 0 {

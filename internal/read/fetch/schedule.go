@@ -44,9 +44,8 @@ func (f *Feed) plan(planner func() error) {
 	}
 }
 
-// take adds a piece's row to the batch that is being planned.
-func (f *Feed) take(p *piece, row int64) {
-	batch := f.planning
+// seatOf gives a piece a seat when its first row is planned.
+func (f *Feed) seatOf(p *piece) int32 {
 	if p.seat == 0 {
 		if free := len(f.freeSeats); free > 0 {
 			p.seat, f.freeSeats = f.freeSeats[free-1], f.freeSeats[:free-1]
@@ -54,9 +53,15 @@ func (f *Feed) take(p *piece, row int64) {
 			f.lastSeat++
 			p.seat = f.lastSeat
 		}
-		batch.started = append(batch.started, p)
+		f.planning.started = append(f.planning.started, p)
 	}
-	batch.slots, batch.size = append(batch.slots, slot{p.seat, int32(row)}), batch.size+1
+	return p.seat
+}
+
+// take adds a row to the batch that is being planned.
+func (f *Feed) take(seat int32, row int64) {
+	batch := f.planning
+	batch.slots, batch.size = append(batch.slots, slot{seat, int32(row)}), batch.size+1
 }
 
 // pass adds a hole.

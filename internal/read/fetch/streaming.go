@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/apache/arrow-go/v18/arrow"
+
 	"headrace/internal/format"
 	"headrace/internal/table"
 )
@@ -97,6 +99,11 @@ func (t *tally) add(chunk *table.Chunk) {
 		}
 		chunk.Prepare()
 		arrays, blobs := chunk.Sizes()
+		for _, column := range chunk.Columns {
+			if column.Array != nil {
+				arrays += spareCapacity(column.Array.Data())
+			}
+		}
 		var pinned int64
 		for _, buffer := range lent {
 			pinned += int64(cap(buffer))
@@ -118,6 +125,19 @@ func (t *tally) add(chunk *table.Chunk) {
 			}
 		})
 	}
+}
+
+// spareCapacity is what an array's builder had reserved and did not fill.
+func spareCapacity(data arrow.ArrayData) (bytes int64) {
+	for _, buffer := range data.Buffers() {
+		if buffer != nil {
+			bytes += int64(cap(buffer.Buf()) - buffer.Len())
+		}
+	}
+	for _, child := range data.Children() {
+		bytes += spareCapacity(child)
+	}
+	return bytes
 }
 
 // flush returns what was added since the last call.
