@@ -101,7 +101,7 @@ func (c *cutter) firstRows(ctx context.Context, schema *arrow.Schema) (rows []ta
 	}
 	samples, err := fetch.TakeIDs(ctx, c.parent, schema, ids)
 	for _, sample := range samples {
-		if sample.Ref.Chunk.Faults[sample.Ref.Row] == nil {
+		if sample.Fault() == nil {
 			rows = append(rows, sample.Ref)
 		}
 	}
