@@ -8,7 +8,7 @@ from bench.suites import DEFAULT_MEMORY, PEERS, SUITES, EpochRow, TimedRow
 
 _TAR = "images-headrace-tar"
 _UNINDEXED = "images-headrace-unindexed"
-_MEMORY_ALLOWED = 1.15
+_MEMORY_ALLOWED = 1.0
 
 
 @dataclass(frozen=True)
