@@ -229,6 +229,7 @@ def test_break_and_interrupt_do_not_wait_for_a_stalled_read(path, monkeypatch):
         monkeypatch.setattr(Snapshot, "take", stall)
         batches.close()
         assert loader.state_dict()["taken"] == 8
+        signal.siginterrupt(signal.SIGINT, False)  # as some libraries leave it
         with pytest.raises(KeyboardInterrupt):
             dataset[700]
     finally:

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -178,6 +179,8 @@ class Channel:
     def __init__(self, engine: Engine, connection: socket.socket) -> None:
         self._engine = engine
         self._connection = connection
+        self._readable = select.poll()
+        self._readable.register(connection, select.POLLIN)
         # What has arrived and was not yet asked for.
         self._arrived = bytearray()
         self._descriptors: list[int] = []
@@ -222,6 +225,9 @@ class Channel:
 
     def _read_more(self) -> None:
         self._send_receipts()
+        # Ctrl-C ends this wait even where a library has asked for interrupted reads to restart.
+        if self._connection.fileno() >= 0:
+            self._readable.poll()
         data, rights, _, _ = self._connection.recvmsg(1 << 15, _ONE_DESCRIPTOR)
         if rights:
             self._descriptors += array.array("i", rights[0][2])

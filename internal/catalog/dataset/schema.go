@@ -75,7 +75,9 @@ func (d *Dataset) unify(reader format.Reader, shards []*format.Shard, layouts []
 	d.Schema = layouts[first].Schema
 	seen := map[*arrow.Schema]bool{d.Schema: true}
 	for i, layout := range layouts {
-		if seen[layout.Schema] || layout.Count == 0 && d.Counted() {
+		// Some formats' probes count nothing, but all find the columns of a shard that has samples.
+		bare := layout.Schema == nil || layout.Schema.NumFields() == 0 || layout.Schema.NumFields() == 1 && layout.Schema.HasField(table.Key)
+		if seen[layout.Schema] || layout.Count == 0 && (d.Counted() || bare) {
 			continue
 		}
 		seen[layout.Schema] = true
