@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,6 +13,10 @@ from bench.workloads import Workload
 
 # For the formats with an index.json: its list of shards, and how the writer names shard n.
 _MANIFESTS = {"mds": ("shards", "shard.{:05}.mds"), "litdata": ("chunks", "chunk-0-{}.bin")}
+
+
+def _shards_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_file() and path.suffix not in (".json", ".idx"))
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Dataset:
         return self.workload.samples * self.copies
 
     def shards(self) -> list[Path]:
-        return sorted(path for path in self.folder.iterdir() if path.is_file() and path.name != "index.json")
+        return _shards_in(self.folder)
 
     def shard_url(self, endpoint: str, shard: Path) -> str:
         return f"{endpoint}/{paths.BUCKET}/{self.name}/{shard.name}"
@@ -58,14 +63,16 @@ class Dataset:
             return
         originals = self._originals()
         unfinished = self.folder.with_suffix(".unfinished")
-        unfinished.mkdir(parents=True, exist_ok=True)
-        for leftover in unfinished.iterdir():
-            leftover.unlink()
+        shutil.rmtree(unfinished, ignore_errors=True)
+        unfinished.mkdir(parents=True)
         if self.format in _MANIFESTS:
             self._link_with_manifest(originals, unfinished)
         else:
-            for number, shard in enumerate(sorted(list(originals.iterdir()) * self.copies)):
-                (unfinished / f"{number:05}{''.join(shard.suffixes)}").hardlink_to(shard)
+            for number, shard in enumerate(sorted(_shards_in(originals) * self.copies)):
+                for file in originals.glob(f"{shard.name}*"):  # with its index, if it has one
+                    (unfinished / f"{number:05}{''.join(file.suffixes)}").hardlink_to(file)
+        if self.format == "energon":
+            self._describe_for_energon(unfinished)
         unfinished.rename(self.folder)
 
     def _originals(self) -> Path:
@@ -76,6 +83,17 @@ class Dataset:
             command = [sys.executable, "-m", "bench.writers", self.workload.name, self.format]
             subprocess.run(command, cwd=paths.REPOSITORY, stdout=subprocess.DEVNULL, check=True)
         return folder
+
+    def _describe_for_energon(self, folder: Path) -> None:
+        """Its `prepare` refuses copies of a shard, whose keys repeat."""
+        names = [shard.name for shard in _shards_in(folder)]
+        (folder / ".nv-meta").mkdir()
+        for name, content in {
+            ".info.json": {"shard_counts": dict.fromkeys(names, self.workload.shard_samples)},
+            "split.yaml": {"split_parts": {"train": names}},
+            "dataset.yaml": {"__module__": "megatron.energon", "__class__": "CrudeWebdataset"},
+        }.items():
+            (folder / ".nv-meta" / name).write_text(json.dumps(content))
 
     def _link_with_manifest(self, originals: Path, folder: Path) -> None:
         list_key, name_pattern = _MANIFESTS[self.format]

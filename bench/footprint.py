@@ -43,12 +43,14 @@ def _folder_size(folder: Path) -> int:
 class Peaks:
     """The most that a process, its descendants and its folder have held when sampled."""
 
-    def __init__(self, process: psutil.Process, folder: Path) -> None:
-        self._process, self._folder = process, folder
+    def __init__(self, process: psutil.Process, folder: Path, forked: bool = False) -> None:
+        self.process, self.folder = process, folder
+        # A forked process shares pages with this one, so only their sum grows by what it takes.
+        self._roots = [process.pid, os.getpid()] if forked else [process.pid]
         self.memory = self.disk = self.children_resident = 0
 
     def sample(self) -> None:
-        children = [child.pid for child in self._process.children(recursive=True)]
-        self.memory = max(self.memory, sum(map(private_memory, [self._process.pid, *children])))
+        children = [child.pid for child in self.process.children(recursive=True)]
+        self.memory = max(self.memory, sum(map(private_memory, [*self._roots, *children])))
         self.children_resident = max(self.children_resident, sum(map(peak_resident, children)))
-        self.disk = max(self.disk, _folder_size(self._folder))
+        self.disk = max(self.disk, _folder_size(self.folder))

@@ -1,15 +1,17 @@
 """Runs one measurement in a fresh process with empty caches, and leaves nothing of it behind."""
 
+import gc
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import psutil
 
@@ -17,8 +19,9 @@ from bench import paths
 from bench.footprint import Peaks
 
 _POLL_SECONDS = 0.1
-_SAMPLE_SECONDS = 2
+_POLLS_A_SAMPLE = 20
 _MEMORY_PERCENT_LIMIT = 85
+_RESULT = "result.json"
 
 
 class RunFailed(Exception):
@@ -35,6 +38,7 @@ def cold_environment(endpoint: str) -> Iterator[tuple[Path, dict[str, str]]]:
             **dict.fromkeys(["AWS_ENDPOINT_URL", "S3_ENDPOINT_URL"], endpoint),
             **dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "bench"),
             **dict.fromkeys(["AWS_REGION", "AWS_DEFAULT_REGION"], "us-east-1"),
+            "AWS_EC2_METADATA_DISABLED": "true",
             "HEADRACE_ENGINE": str(paths.PROGRAMS / "headrace"),
             "PYTHONPATH": os.pathsep.join([str(paths.REPOSITORY / "python"), str(paths.REPOSITORY)]),
         }
@@ -43,43 +47,70 @@ def cold_environment(endpoint: str) -> Iterator[tuple[Path, dict[str, str]]]:
 
 def run(module: str, name: str, task: dict[str, Any], timeout: float) -> dict[str, Any]:
     """Starts a module that calls `task` and `finish`. Returns its result, with its peaks of memory and disk."""
-    paths.LOGS.mkdir(exist_ok=True)
-    log_path = paths.LOGS / f"{name}.log"
-    with cold_environment(task["endpoint"]) as (folder, variables), open(log_path, "w") as log:
-        result_path = folder / "result.json"
-        command = [sys.executable, "-m", module, str(result_path)]
+    with cold_environment(task["endpoint"]) as (folder, variables), _log(name) as log:
+        command = [sys.executable, "-m", module, str(folder / _RESULT)]
         with subprocess.Popen(command, env=variables, stdin=subprocess.PIPE, stdout=log, stderr=log) as child:
-            process = psutil.Process(child.pid)
-            peaks = Peaks(process, folder)
-            try:
-                assert child.stdin
-                child.stdin.write(json.dumps(task).encode() + b"\n")
-                child.stdin.flush()
-                _watch(child, peaks, result_path, timeout)
-            except RunFailed as failure:
-                last_words = "".join(log_path.read_text().strip().splitlines()[-1:])[:200]
-                raise RunFailed(f"{failure}: {last_words} (see {log_path.relative_to(paths.REPOSITORY)})") from None
-            finally:
-                kill_tree(process)
-        result = json.loads(result_path.read_text())
+            assert child.stdin
+            child.stdin.write(json.dumps(task).encode() + b"\n")
+            child.stdin.flush()
+            return _result(Peaks(psutil.Process(child.pid), folder), child.poll, Path(log.name), timeout)
+
+
+def fork(function: Callable[[], None], name: str, endpoint: str, timeout: float) -> dict[str, Any]:
+    """As `run`, for a function that calls `finish`. It starts with the imports that this process has already made."""
+
+    def enter() -> None:
+        os.close(ours)
+        os.environ.update(variables)
+        tempfile.tempdir = None
+        sys.argv[1:], sys.stdin = [str(folder / _RESULT)], os.fdopen(theirs)
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+        function()
+
+    with cold_environment(endpoint) as (folder, variables), _log(name) as log:
+        theirs, ours = os.pipe()
+        child = multiprocessing.get_context("fork").Process(target=enter)
+        gc.freeze()  # or the child's first collection would copy every inherited page
+        child.start()
+        try:
+            peaks = Peaks(psutil.Process(child.pid), folder, forked=True)
+            return _result(peaks, lambda: child.exitcode, Path(log.name), timeout)
+        finally:
+            os.close(theirs)
+            os.close(ours)
+
+
+def _log(name: str) -> TextIO:
+    paths.LOGS.mkdir(exist_ok=True)
+    return open(paths.LOGS / f"{name}.log", "w")
+
+
+def _result(peaks: Peaks, exit_status: Callable[[], int | None], log: Path, timeout: float) -> dict[str, Any]:
+    try:
+        _watch(peaks, exit_status, timeout)
+    except RunFailed as failure:
+        last_words = "".join(log.read_text().strip().splitlines()[-1:])[:200]
+        raise RunFailed(f"{failure}: {last_words} (see {log.relative_to(paths.REPOSITORY)})") from None
+    finally:
+        kill_tree(peaks.process)
+    result = json.loads((peaks.folder / _RESULT).read_text())
     return {**result, "peak_memory": peaks.memory, "peak_disk": peaks.disk, "engine_memory": peaks.children_resident}
 
 
-def _watch(child: "subprocess.Popen[bytes]", peaks: Peaks, result_path: Path, timeout: float) -> None:
-    started = sampled = time.monotonic()
-    while not result_path.exists():
+def _watch(peaks: Peaks, exit_status: Callable[[], int | None], timeout: float) -> None:
+    # Time is counted in polls, so a runner that is suspended does not give up when it wakes.
+    for poll in range(1, round(timeout / _POLL_SECONDS)):
         time.sleep(_POLL_SECONDS)
-        now = time.monotonic()
-        if child.poll() is not None:
-            raise RunFailed(f"exit status {child.returncode}")
-        if now - started > timeout:
-            raise RunFailed(f"no result in {timeout:.0f} s")
+        if (peaks.folder / _RESULT).exists():
+            return peaks.sample()
+        if exit_status() is not None:
+            raise RunFailed(f"exit status {exit_status()}")
         if psutil.virtual_memory().percent > _MEMORY_PERCENT_LIMIT:
             raise RunFailed("the machine was running out of memory")
-        if now - sampled > _SAMPLE_SECONDS:
+        if poll % _POLLS_A_SAMPLE == 0:
             peaks.sample()
-            sampled = now
-    peaks.sample()
+    raise RunFailed(f"no result in {timeout:.0f} s")
 
 
 def kill_tree(root: psutil.Process) -> None:

@@ -4,15 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 from typing import Any
 
 from bench import isolation, paths
 from bench.catalog import Dataset
-from bench.suites import DEFAULT_MEMORY, EpochRow, Row, TimedRow
-from bench.workloads import LABEL
+from bench.suites import Row
 
-FULL_SECONDS = 20
-LIMIT_SECONDS = 5
+# Beyond a run's length: the slowest peer takes over half a minute to its first batch.
+_SECONDS_TO_START = 90
 
 
 def publish_index(dataset: Dataset, endpoint: str, again: bool) -> None:
@@ -29,66 +29,55 @@ def publish_index(dataset: Dataset, endpoint: str, again: bool) -> None:
     marker.touch()
 
 
-def timed(row: TimedRow, endpoint: str, seconds: float, seed: int, workers: int) -> dict[str, Any]:
-    dataset = row.dataset
-    # Five times the cap, so that no run is served from its first read-ahead. Short tuning runs need less.
-    min_bytes = 5 * (row.memory or DEFAULT_MEMORY) * min(1, seconds / FULL_SECONDS) if row.loader == "headrace" else 0
-    task = {
-        "endpoint": endpoint,
-        "loader": row.loader,
-        "seconds": seconds,
-        "min_samples": min_bytes // dataset.workload.sample_bytes,
-        "source": {
-            "url": dataset.url,
-            "shard_urls": [dataset.shard_url(endpoint, shard) for shard in dataset.shards()],
-            "field": dataset.workload.field,
-            "seed": seed,
-            "workers": workers,
-            "open_options": row.open_options,
-            "loader_options": {"memory": row.memory} if row.memory else {},
-        },
-    }
-    result = isolation.run("bench.timed_run", row.name, task, timeout=seconds + 120)
-    # A loader cannot keep up more than it fetches. One that downloads gigabytes before its first
-    # batch would otherwise be timed on its local copy alone.
-    result["fetch_rate"] = result["data_bytes"] / dataset.size() * dataset.samples / result["seconds"]
-    result["samples_per_second"] = min(result["delivery_rate"], result["fetch_rate"])
+def once(row: Row, endpoint: str, seconds: float, seed: int, workers: int) -> dict[str, Any]:
+    row.dataset.load_into_page_cache()
+    if row.loader == "limit":
+        return _limit(row.dataset, endpoint, seconds)
+    if row.method == "bytes":
+        return _bytes(row, endpoint)
+    return _timed(row, endpoint, seconds, seed, workers)
+
+
+def _timed(row: Row, endpoint: str, seconds: float, seed: int, workers: int) -> dict[str, Any]:
+    # These bring PyTorch, which the runner imports once for all runs, and other benchmarks do not want.
+    from bench import loaders, timed_run
+
+    fork = partial(isolation.fork, name=row.name, endpoint=endpoint, timeout=seconds + _SECONDS_TO_START)
+    if row.loader == "alone":
+        return {"samples_per_second": fork(partial(timed_run.alone, row, seconds))["samples_per_second"]}
+    result = fork(partial(timed_run.measure, loaders.Source(row, endpoint, seed, workers), seconds))
+    rate = result["delivery_rate"]
+    if row.method == "epoch":
+        _check_whole(row, result["samples"])
+        rate = result["samples"] / result["seconds"]
+    elif not row.local:
+        # A loader cannot keep up more than it fetches. It would otherwise be timed on its read-ahead or its local copy.
+        rate = min(rate, result["fetched_a_second"] / row.dataset.size() * row.dataset.samples / row.length)
     result["peak_memory"] -= result.pop("idle_memory")
-    if row.loader != "headrace":
-        del result["engine_memory"]
-        result["workers"] = workers
-    return _with_read_ratio(result, dataset.size() * result["samples"] / dataset.samples)
+    return {**result, "samples_per_second": rate, **({"workers": workers} if row.has_workers else {})}
 
 
-def epoch(row: EpochRow, endpoint: str) -> dict[str, Any]:
-    dataset = row.dataset
-    task = {
-        "endpoint": endpoint,
-        "url": dataset.url,
-        "columns": [dataset.workload.field, LABEL],
-        "open_options": row.open_options,
-        "stages": row.stages,
-        "batch_size": row.batch_size,
-        "shuffle": row.shuffle,
-    }
-    result = isolation.run("bench.epoch_run", row.name, task, timeout=900)
+def _check_whole(row: Row, samples: int) -> None:
     # A rank that the last step leaves with nothing gets one repeat.
-    if not 0 <= result["samples"] - dataset.samples < row.stages[-1][0]:
-        raise isolation.RunFailed(f"the epoch held {result['samples']:,} samples of {dataset.samples:,}")
-    return _with_read_ratio({**result, "object_bytes": dataset.size()}, dataset.size())
+    if not 0 <= samples - row.dataset.samples < row.stages[-1][0]:
+        raise isolation.RunFailed(f"the epoch held {samples:,} samples of {row.dataset.samples:,}")
 
 
-def limit(row: Row, endpoint: str, seconds: float) -> dict[str, Any]:
-    dataset = row.dataset
-    objects = "".join(f"{dataset.shard_url(endpoint, shard)} {shard.stat().st_size}\n" for shard in dataset.shards())
-    command = [str(paths.PROGRAMS / "limit"), f"-duration={min(seconds, LIMIT_SECONDS)}s"]
-    read = json.loads(subprocess.run(command, input=objects, stdout=subprocess.PIPE, text=True, check=True).stdout)
-    return {"samples_per_second": read["bytes"] / read["seconds"] * dataset.samples / dataset.size()}
+def _bytes(row: Row, endpoint: str) -> dict[str, Any]:
+    from bench import bytes_run
 
-
-def _with_read_ratio(result: dict[str, Any], needed_bytes: float) -> dict[str, Any]:
+    result = isolation.fork(partial(bytes_run.measure, row, endpoint), row.name, endpoint, timeout=900)
+    _check_whole(row, result["samples"])
     return {
         **result,
-        "read_ratio": (result["data_bytes"] + result["index_bytes"]) / needed_bytes,
+        "object_bytes": row.dataset.size(),
+        "read_ratio": (result["data_bytes"] + result["index_bytes"]) / row.dataset.size(),
         "requests": result["data_requests"] + result["index_requests"],
     }
+
+
+def _limit(dataset: Dataset, endpoint: str, seconds: float) -> dict[str, Any]:
+    objects = "".join(f"{dataset.shard_url(endpoint, shard)} {shard.stat().st_size}\n" for shard in dataset.shards())
+    command = [str(paths.PROGRAMS / "limit"), f"-duration={seconds}s"]
+    read = json.loads(subprocess.run(command, input=objects, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    return {"samples_per_second": read["bytes"] / read["seconds"] * dataset.samples / dataset.size()}

@@ -14,8 +14,16 @@ from typing import Any
 import psutil
 
 from bench import paths
+from bench.suites import PEERS, Row, Suite
 
-_PACKAGES = ["webdataset", "mosaicml-streaming", "litdata", "obstore", "datasets", "s3fs", "torch", "pyarrow"]
+FAR_BEHIND = 0.5
+_PEER_PACKAGES = {
+    "mosaic": "mosaicml-streaming",
+    "dali": "nvidia-dali-cuda130",
+    "energon": "megatron-energon",
+    "s3connector": "s3torchconnector",
+}
+_PACKAGES = ["torch", "torchvision", "pyarrow", *(_PEER_PACKAGES.get(peer, peer) for peer in PEERS), "obstore", "s3fs"]
 
 
 @dataclass
@@ -38,6 +46,17 @@ class Results:
     def median(self, row: str, figure: str) -> float | None:
         values = self.values(row, figure)
         return statistics.median(values) if values else None
+
+    def over_best(self, row: str, rivals: list[str], figure: str = "samples_per_second") -> float | None:
+        """A row's figure over the best rival's. It is unknown until every rival has been measured."""
+        ours = self.median(row, figure)
+        theirs = [value for rival in rivals if (value := self.median(rival, figure))]
+        return ours / max(theirs) if ours and len(theirs) == len(rivals) else None
+
+    def far_behind(self, suite: Suite, row: Row) -> bool:
+        """Whether it is a peer whose first run leaves it no hope of being the best."""
+        first = {peer.name: self.values(peer.name, "samples_per_second")[:1] for peer in suite.rivals(row)}
+        return bool(first.get(row.name)) and first[row.name][0] < FAR_BEHIND * max(first.values())[0]
 
 
 def _output(*command: str) -> str:

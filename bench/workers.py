@@ -1,50 +1,52 @@
-"""Finds each peer's best worker count, once."""
+"""Each row's best worker count. workers.json keeps those that were found, by the machine's number of cores."""
 
 import json
+import os
 import sys
-from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 
-from bench import measure, paths
+from bench import measure
 from bench.isolation import RunFailed
-from bench.suites import TimedRow
+from bench.suites import Row
 
-_COUNTS = [0, 1, 2, 4, 8, 16, 32]
+_KEPT = Path(__file__).with_name("workers.json")
+_COUNTS = [0, 1, 2, 4, 8, 16, 32, 64, 128]
+# These have no way to run in the trainer's thread.
+_NEVER_ZERO = ("dali", "spdl", "ray")
 # Mosaic with few workers downloads for minutes before its first batch. LitData is slow with any count above one, so
 # a search that began there would find no slope to follow.
 _FIRST_GUESSES = {"webdataset": 4, "mosaic": 8, "litdata": 0}
-_TRIAL_SECONDS = 8
+_TRIAL_SECONDS = 4
 
 
-def first_guess(loader: str) -> int:
-    return _FIRST_GUESSES.get(loader, 2)
+def _search(row: Row, endpoint: str, first: int) -> int:
+    """Climbs until neither neighbour is faster."""
 
-
-def search(name: str, loader: str, speed: Callable[[int], float]) -> int:
-    """Climbs from a first guess until neither neighbour is faster, and keeps the answer. A failed run's speed is 0."""
-    known = json.loads(paths.WORKER_COUNTS.read_text()) if paths.WORKER_COUNTS.exists() else {}
-    if name not in known:
-        speed_at = cache(lambda position: speed(_COUNTS[position]))
-        best = _COUNTS.index(first_guess(loader))
-        for step in (1, -1):
-            while 0 <= best + step < len(_COUNTS) and speed_at(best) < speed_at(best + step):
-                best += step
-        if not speed_at(best):
-            raise RunFailed("it failed with every worker count tried")
-        known[name] = _COUNTS[best]
-        paths.WORKER_COUNTS.write_text(json.dumps(known, indent=1))
-    return int(known[name])
-
-
-def best_count(row: TimedRow, endpoint: str) -> int:
+    @cache
     def speed(workers: int) -> float:
-        row.dataset.load_into_page_cache()
         try:
-            rate = float(measure.timed(row, endpoint, _TRIAL_SECONDS, 0, workers)["samples_per_second"])
+            rate = float(measure.once(row, endpoint, _TRIAL_SECONDS, 0, workers)["samples_per_second"])
         except RunFailed as failure:
             print(f"{row.name}, {workers} workers: {failure}", file=sys.stderr)
             return 0
         print(f"{row.name}, {workers} workers: {rate:,.0f} samples/s", file=sys.stderr)
         return rate
 
-    return search(row.name, row.loader, speed)
+    counts = _COUNTS[row.loader in _NEVER_ZERO :]
+    best, before = first, None
+    while best != before:
+        at = counts.index(best)
+        before, best = best, max([best, *counts[max(0, at - 1) : at + 2]], key=speed)
+    if not speed(best):
+        raise RunFailed("it failed with every worker count tried")
+    return best
+
+
+def best_count(row: Row, endpoint: str, again: bool) -> int:
+    kept = json.loads(_KEPT.read_text())
+    counts = kept.setdefault(f"{len(os.sched_getaffinity(0))} cores", {})
+    if again or row.name not in counts:
+        counts[row.name] = _search(row, endpoint, counts.get(row.name, _FIRST_GUESSES.get(row.loader, 2)))
+        _KEPT.write_text(json.dumps(kept, indent=1, sort_keys=True) + "\n")
+    return int(counts[row.name])

@@ -1,10 +1,11 @@
-"""The samples: JPEGs and text, made from a seed and sorted by class."""
+"""The samples: JPEGs and text, sorted by class, and tokens. All are made from a seed."""
 
 import io
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -13,6 +14,7 @@ CLASSES = 100
 LABEL = "cls"
 IMAGE_BYTES = 88_000
 TEXT_BYTES = 600
+GPT2_VOCABULARY = 50_257
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,13 @@ class Workload:
     samples: int
     shard_samples: int
     sample_bytes: int
-    make: Callable[[np.random.Generator, int], list[bytes] | list[str]]
+    make: Callable[[np.random.Generator, int], Any]
 
     @property
     def shards(self) -> int:
         return self.samples // self.shard_samples
 
-    def shard(self, number: int) -> dict[str, list[bytes] | list[str] | list[int]]:
+    def shard(self, number: int) -> dict[str, Any]:
         positions = range(number * self.shard_samples, (number + 1) * self.shard_samples)
         return {
             self.field: self.make(np.random.default_rng(number), self.shard_samples),
@@ -81,6 +83,12 @@ def _texts(random: np.random.Generator, count: int) -> list[str]:
     return [text[start : start + TEXT_BYTES] for start in range(0, size, TEXT_BYTES)]
 
 
+def _tokens(random: np.random.Generator, count: int) -> np.ndarray:
+    return random.integers(0, GPT2_VOCABULARY, count, np.uint16)
+
+
 IMAGES = Workload("images", "jpg", 16_000, 1_000, IMAGE_BYTES, _images)
 TEXT = Workload("text", "txt", 1_000_000, 100_000, TEXT_BYTES, _texts)
-WORKLOADS = {workload.name: workload for workload in (IMAGES, TEXT)}
+# A sample is one token, and has no label.
+TOKENS = Workload("tokens", "tokens", 1 << 27, 1 << 25, 2, _tokens)
+WORKLOADS = {workload.name: workload for workload in (IMAGES, TEXT, TOKENS)}

@@ -1,4 +1,4 @@
-"""Counts the bytes that Headrace reads in one epoch, over all ranks. It is started by `isolation.run`."""
+"""Counts the bytes that Headrace reads in one epoch, over all ranks. It is called through `isolation.fork`."""
 
 import itertools
 import multiprocessing
@@ -14,6 +14,8 @@ import psutil
 
 from bench import isolation
 from bench.programs import Traffic
+from bench.suites import Row
+from bench.workloads import LABEL
 
 State = dict[str, Any]
 _QUIET_SECONDS = 0.2
@@ -27,29 +29,27 @@ def _wait_for_quiet(traffic: Traffic) -> None:
 
 
 def _rank(
-    task: dict[str, Any], rank: int, ranks: int, steps: int | None, state: State | None, pipe: Connection
+    row: Row, endpoint: str, rank: int, ranks: int, steps: int | None, state: State | None, pipe: Connection
 ) -> None:
     # Each rank is a machine of its own, with no index in its cache.
     os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
-    dataset = hr.open(task["url"], columns=task["columns"], **task["open_options"])
-    loader = hr.Loader(
-        dataset, task["batch_size"], shuffle=task["shuffle"], rank=rank, world_size=ranks, output="arrow"
-    )
+    dataset = hr.open(row.dataset.url, columns=[row.dataset.workload.field, LABEL], **row.open_options)
+    loader = hr.Loader(dataset, row.batch_size, shuffle=row.shuffle, rank=rank, world_size=ranks, output="arrow")
     if state:
         loader.load_state_dict(state)
     batches = iter(loader)
     samples = sum(batch.num_rows for batch in itertools.islice(batches, steps))
     if steps:
         # A real trainer is slower than the store, so its read-ahead is full when it is stopped.
-        _wait_for_quiet(Traffic(task["endpoint"]))
+        _wait_for_quiet(Traffic(endpoint))
     pipe.send((samples, loader.state_dict()))
     signal.pause()
 
 
-def _run_rank(task: dict[str, Any], rank: int, ranks: int, steps: int | None, state: State | None) -> tuple[int, State]:
+def _run_rank(row: Row, endpoint: str, rank: int, ranks: int, *rest: Any) -> tuple[int, State]:
     """Runs a rank, and kills it as a preemption would. Returns the samples that it received, and its state."""
     ours, theirs = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.get_context("fork").Process(target=_rank, args=(task, rank, ranks, steps, state, theirs))
+    child = multiprocessing.get_context("fork").Process(target=_rank, args=(row, endpoint, rank, ranks, *rest, theirs))
     child.start()
     theirs.close()
     try:
@@ -61,16 +61,12 @@ def _run_rank(task: dict[str, Any], rank: int, ranks: int, steps: int | None, st
     return samples, reached
 
 
-def measure(task: dict[str, Any]) -> None:
-    traffic, started = Traffic(task["endpoint"]), time.perf_counter()
+def measure(row: Row, endpoint: str) -> None:
+    traffic, started = Traffic(endpoint), time.perf_counter()
     samples, state = 0, None
-    for ranks, steps in task["stages"]:
+    for ranks, steps in row.stages:
         resumed_from = state
         for rank in range(ranks):
-            received, state = _run_rank(task, rank, ranks, steps, resumed_from)
+            received, state = _run_rank(row, endpoint, rank, ranks, steps, resumed_from)
             samples += received
     isolation.finish({**traffic.so_far(), "samples": samples, "seconds": time.perf_counter() - started})
-
-
-if __name__ == "__main__":
-    measure(isolation.task())

@@ -1,1 +1,0 @@
-"""Decoded images and token windows a second, beside the peers: see README.md."""
