@@ -34,6 +34,7 @@ func Lookup(ctx context.Context, d *dataset.Dataset, ids []int64, seed int64, ro
 		row := slices.Min(slices.Collect(maps.Keys(faults)))
 		return nil, fmt.Errorf("%s, position %d, %s, %w", d.Source.Label, ids[row], nameOf(d.Schema, chunk, row), faults[row])
 	}
+	err = stage.Mix(ctx, draws, out)
 	stage.Attach(chunk, out)
-	return chunk, ctx.Err()
+	return chunk, err
 }

@@ -141,12 +141,16 @@ func (r *Run) Next(room Room) (Batch, error) {
 	if len(r.Decoded) > 0 {
 		began = time.Now()
 		faults := r.stage.Fill(r.ctx, batch.Chunk, draws, out)
-		if r.decoding += time.Since(began); r.ctx.Err() != nil {
+		if r.ctx.Err() != nil {
 			return Batch{}, r.ctx.Err()
 		}
 		if err := r.replace(&batch, faults, out); err != nil {
 			return Batch{}, err
 		}
+		if err := r.stage.Mix(r.ctx, draws, out); err != nil {
+			return Batch{}, err
+		}
+		r.decoding += time.Since(began)
 		r.stage.Attach(batch.Chunk, out)
 	}
 	chunk := &table.Chunk{Len: batch.Chunk.Len}

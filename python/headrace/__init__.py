@@ -4,6 +4,7 @@
 import numpy  # noqa: F401
 
 from ._annotations import Boxes, Keypoints, Mask
+from ._augment import MixUp
 from ._blob import Blob, BlobFile
 from ._cache import Cache
 from ._dataset import Dataset
@@ -29,6 +30,7 @@ __all__ = [
     "Keypoints",
     "Loader",
     "Mask",
+    "MixUp",
     "Shuffle",
     "Video",
     "Volume",

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from ._annotations import Boxes, Keypoints, Mask, dtype_name, plain
+from ._augment import AUGMENTS, MixUp, finite
 from ._engine import ArgumentError
 
 
@@ -31,6 +32,12 @@ class Image:
         exact: Resizes full-scale RGB pixels, as Pillow does, at about twice the cost.
         views: Makes so many crops of each image, each drawn by itself, as [views, channels, height, width].
         max_pixels: A larger image is a bad sample.
+        rand_augment: The (num_ops, magnitude) of torchvision's RandAugment. True is (2, 9).
+        trivial_augment: Applies torchvision's TrivialAugmentWide.
+        color_jitter: The (brightness, contrast, saturation, hue) of torchvision's ColorJitter, each a number or
+            (min, max). Later ones may be left out, and a number alone sets the first three.
+        random_erasing: The share of the images that get a patch of zeros, as from torchvision's RandomErasing.
+        mixup: Blends each image and its label with those before it in the batch.
     """
 
     __module__ = "headrace"
@@ -51,10 +58,15 @@ class Image:
     exact: bool = False
     views: int | None = None
     max_pixels: int | None = None
+    rand_augment: bool | tuple[int, int] = False
+    trivial_augment: bool = False
+    color_jitter: float | Sequence[float | tuple[float, float] | None] | None = None
+    random_erasing: float = 0.0
+    mixup: MixUp | None = None
 
 
 def is_random(options: dict[str, Any]) -> bool:
-    return bool(options["flip"] or options["crop"] == "random_resized")
+    return bool(options["flip"] or options["crop"] == "random_resized" or any(map(options.get, AUGMENTS)))
 
 
 def takes(decoder: Any) -> bool:
@@ -89,6 +101,8 @@ def step_of(decoders: Mapping[str, Any]) -> dict[str, Any]:
             raise ArgumentError(
                 f"{decoder} has a value of the wrong kind ({cause}): see help(headrace.{kind})"
             ) from None
+    for mixup in filter(None, (options.get("mixup") for options in step["images"].values())):
+        step["labels"] = {mixup.pop("labels"): mixup.pop("num_classes")}
     return {"kind": "decode", **step}
 
 
@@ -115,16 +129,14 @@ def _options(image: Image) -> dict[str, Any]:
         "exif": bool(image.exif),
         "exact": bool(image.exact),
         "max_pixels": operator.index(image.max_pixels or 0),
+        **{name: plain_of(value) for name, plain_of in AUGMENTS.items() if (value := getattr(image, name))},
     }
 
 
 def _numbers(values: Any) -> list[float] | None:
     if values is None:
         return None
-    numbers = [float(value) for value in values] if hasattr(values, "__len__") else [float(values)]
-    if not all(abs(number) < float("inf") for number in numbers):
-        raise ValueError("a number is not finite")
-    return numbers
+    return [finite(value) for value in values] if hasattr(values, "__len__") else [finite(values)]
 
 
 def _pair(values: Any) -> list[float]:

@@ -20,13 +20,15 @@ const (
 	raggedKey = "headrace.ragged"
 )
 
-// spec has at most one of its first five fields.
+// spec has at most one of its first six fields.
 type spec struct {
 	Image     *image.Options     `json:"image,omitempty"`
 	Tokens    *Tokens            `json:"tokens,omitempty"`
 	Mask      *image.MaskOptions `json:"mask,omitempty"`
 	Boxes     *Boxes             `json:"boxes,omitempty"`
 	Keypoints *Keypoints         `json:"keypoints,omitempty"`
+	// Classes makes a class's number a probability for each of so many, which mixup blends.
+	Classes int `json:"classes,omitempty"`
 
 	// Columns may be renamed, so they know each other by ID. Of is that of the image to follow, whose options a mask
 	// has in Like, and Per that of the boxes for each of which this has a value.
@@ -63,6 +65,8 @@ func specOf(field arrow.Field) (s spec, marked bool) {
 		marked = holdsNumbers(field.Type) && s.Boxes.check() == nil
 	case s.Keypoints != nil:
 		marked = holdsNumbers(field.Type) && s.Keypoints.check(false) == nil
+	case s.Classes != 0:
+		marked = arrow.IsInteger(field.Type.ID()) && s.Classes > 0 && s.Classes <= mostClasses
 	default:
 		marked = isList && s.Per != 0
 	}
@@ -107,11 +111,16 @@ func (s spec) output(input arrow.Field) arrow.Field {
 	case s.Keypoints != nil:
 		return s.shown(table.WithNote(table.WithNote(table.Field(input.Name, keypointsType), raggedKey, "keypoints"), table.CoordinatesKey, "xyv"))
 	}
-	field := table.Field(input.Name, arrow.ListOf(input.Type.(arrow.ListLikeType).Elem()))
+	var field arrow.Field
+	if s.Classes > 0 {
+		field = table.TensorField(input.Name, arrow.PrimitiveTypes.Float32, []int64{int64(s.Classes)})
+	} else {
+		field = table.WithNote(table.Field(input.Name, arrow.ListOf(input.Type.(arrow.ListLikeType).Elem())), raggedKey, "labels")
+	}
 	if classes := noteOf(input, table.ClassesKey); classes != "" {
 		field = table.WithNote(field, table.ClassesKey, classes)
 	}
-	return s.shown(table.WithNote(field, raggedKey, "labels"))
+	return s.shown(field)
 }
 
 func tensorField(name, dtype string, o *image.Options, shapeOf func(*image.Options) []int64) arrow.Field {

@@ -30,7 +30,7 @@ func (s *Stage) row(thread int, chunk *table.Chunk, row int, seed uint64, region
 			if masks != (c.Mask != nil) {
 				continue
 			}
-			err := s.one(&own, c, chunk.Columns[c.number].Blobs[row], regions[i][int64(row)*c.rowBytes:][:c.rowBytes])
+			err := s.one(&own, c, &chunk.Columns[c.number], row, regions[i][int64(row)*c.rowBytes:][:c.rowBytes])
 			if errors.Is(err, errNoValue) {
 				return c.number, s.explainGap(chunk, row, c)
 			} else if err != nil {
@@ -41,12 +41,16 @@ func (s *Stage) row(thread int, chunk *table.Chunk, row int, seed uint64, region
 	return s.follow(chunk, row, own.placements)
 }
 
-func (s *Stage) one(own *sample, c column, blob, into []byte) (err error) {
+func (s *Stage) one(own *sample, c column, stored *table.Column, row int, into []byte) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the decoder failed: %v", cause)
 		}
 	}()
+	if c.Classes > 0 {
+		return oneHot(stored.Array, row, into)
+	}
+	blob := stored.Blobs[row]
 	switch {
 	case blob == nil:
 		return errNoValue

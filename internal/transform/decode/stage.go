@@ -46,7 +46,7 @@ func New(input *arrow.Schema, threads int) *Stage {
 	s := &Stage{decoders: make([]*image.Decoder, max(1, threads))}
 	fields, metadata := input.Fields(), input.Metadata()
 	for i, field := range fields {
-		if spec, marked := specOf(field); marked && !table.IsBlob(field) {
+		if spec, marked := specOf(field); marked && !table.IsBlob(field) && spec.Classes == 0 {
 			fields[i], s.followers = spec.output(field), append(s.followers, &follower{spec: spec, number: i})
 		} else if marked {
 			fields[i] = spec.output(field)
@@ -114,7 +114,6 @@ func (s *Stage) regions(rows int, out []byte) [][]byte {
 // Fill decodes every row into out, and returns the fault of each that failed, or nil. Draws has each row's randomness.
 func (s *Stage) Fill(ctx context.Context, chunk *table.Chunk, draws []int64, out []byte) (faults map[int]error) {
 	regions := s.regions(chunk.Len, out)
-	var next atomic.Int64
 	var mutex sync.Mutex
 	for _, f := range s.followers {
 		f.rows = make([]placed, chunk.Len)
@@ -133,15 +132,22 @@ func (s *Stage) Fill(ctx context.Context, chunk *table.Chunk, draws []int64, out
 	if !s.HasImages() {
 		threads, together = min(threads, len(out)/tokenBytesPerThread), tokenRowsTogether
 	}
+	spread(ctx, threads, chunk.Len, together, fillRow)
+	return faults
+}
+
+// spread does so many items on several threads, each of which takes some together.
+func spread(ctx context.Context, threads, items, together int, do func(thread, item int)) {
+	var next atomic.Int64
 	work := func(thread int) {
 		defer publish()
 		for {
 			end := int(next.Add(int64(together)))
-			if end-together >= chunk.Len || ctx.Err() != nil {
+			if end-together >= items || ctx.Err() != nil {
 				return
 			}
-			for row := end - together; row < min(end, chunk.Len); row++ {
-				fillRow(thread, row)
+			for item := end - together; item < min(end, items); item++ {
+				do(thread, item)
 			}
 		}
 	}
@@ -151,7 +157,6 @@ func (s *Stage) Fill(ctx context.Context, chunk *table.Chunk, draws []int64, out
 	}
 	work(0)
 	group.Wait()
-	return faults
 }
 
 // Repeat gives a row the tensors of another, or zeros if from is negative.

@@ -36,6 +36,8 @@ type arguments struct {
 		Keypoints
 		Of string `json:"of"`
 	} `json:"keypoints"`
+	// Labels has the number of classes of a column that mixup blends, or zero for those that it names.
+	Labels map[string]int `json:"labels"`
 }
 
 // marking is the fields of a view, as they are being marked.
@@ -73,7 +75,10 @@ func Images(_ context.Context, parent *dataset.Dataset, text json.RawMessage) (_
 		each := step.Boxes[name]
 		err = cmp.Or(err, about("the boxes", name, m.markBoxes(name, each.Boxes, each.Of, each.Labels)))
 	}
-	if err = cmp.Or(err, m.leftBehind()); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(step.Labels)) {
+		err = cmp.Or(err, about("the mixup labels", name, m.markLabels(name, step.Labels[name])))
+	}
+	if err = cmp.Or(err, m.checkWarps(), m.leftBehind()); err != nil {
 		return nil, err
 	} else if image.Library() == "" {
 		parent.Notify("this build has no libjpeg-turbo, so JPEGs are decoded several times more slowly: see docs/images.md to build with it")
@@ -91,7 +96,7 @@ func (m *marking) leftBehind() error {
 			return nil // theirs is still as stored
 		}
 	}
-	moves := slices.ContainsFunc(decoded, func(o *image.Options) bool { return o.Flip || o.Crop != "none" })
+	moves := slices.ContainsFunc(decoded, func(o *image.Options) bool { return o.Flip || o.Crop != "none" || o.Warp() != "" })
 	for _, field := range m.fields {
 		written := noteOf(field, table.CoordinatesKey)
 		if s, _ := specOf(field); written == "" || s.Of != 0 || decoded == nil || !moves && strings.HasSuffix(written, "n") {

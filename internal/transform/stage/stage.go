@@ -16,6 +16,7 @@ import (
 	"headrace/internal/format"
 	"headrace/internal/order"
 	"headrace/internal/table"
+	"headrace/internal/transform/decode"
 )
 
 // Made is the column of samples that the functions have made, which only the front end can open.
@@ -102,6 +103,9 @@ func (s *stage) chooseColumns() (err error) {
 	stored := s.parent.Schema
 	var names []string
 	switch {
+	case s.makes() && slices.ContainsFunc(stored.Fields(), decode.IsMixed):
+		return errors.New("mixup blends the samples of a batch, and these functions make new samples before there is one: " +
+			"leave out mixup, or use map with no flat_map, filter or buckets after it")
 	case s.Windows != nil:
 		if s.schema, err = s.Windows.schema(); err == nil && !s.makes() {
 			names, err = s.Windows.chooseColumns(s.parent)

@@ -74,8 +74,9 @@ func (d *Decoder) Decode(data []byte, o *Options, draw *Draw, out []byte) (err e
 	if p.deep != nil {
 		d.renderDeep(out, p.deep, g, o)
 	} else {
-		d.render(out, p, g, o)
+		d.render(out, p, g, o, draw.Seed)
 	}
+	o.erase(out, draw.Seed)
 	return nil
 }
 
@@ -138,7 +139,7 @@ func (d *Decoder) decodeInGo(data []byte, h header, g geometry, o *Options) (pic
 		whole.file, whole.decoded = data, decoded
 	}
 	decoded := whole.decoded
-	if deep := deepOf(decoded); deep != nil && o.Dtype != "uint8" {
+	if deep := deepOf(decoded); deep != nil && o.Dtype != "uint8" && !o.needsBytes() {
 		return picture{deep: deep}, g, nil
 	} else if deep != nil {
 		if err := deep.fitsBytes(); err != nil {

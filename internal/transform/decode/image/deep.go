@@ -42,7 +42,8 @@ func (p *deepPicture) fitsBytes() error {
 	if widened || least == most && most >= enough {
 		return nil
 	}
-	return fmt.Errorf(`its 16-bit values run only from %d to %d, so uint8 would keep %d of their levels: pass dtype="float32", which gives each value / 65535`,
+	return fmt.Errorf(`its 16-bit values run only from %d to %d, so uint8 would keep %d of their levels: pass dtype="float32", which gives each value / 65535, `+
+		`and leave out color_jitter, rand_augment and trivial_augment, which work on uint8`,
 		least, most, most>>8-least>>8+1)
 }
 
@@ -81,7 +82,7 @@ func (d *Decoder) renderDeep(out []byte, p *deepPicture, g geometry, o *Options)
 
 // resize filters the rows, then the columns, of one channel.
 func (p *deepPicture) resize(out []float32, channel int, x, y *filter, transposed bool, row []float32) {
-	const unit = 1 << weightBits
+	const whole = 1 << weightBits
 	across, down := 1, len(x.first)
 	if transposed {
 		across, down = len(y.first), 1
@@ -89,7 +90,7 @@ func (p *deepPicture) resize(out []float32, channel int, x, y *filter, transpose
 	for i, top := range y.first {
 		clear(row)
 		for tap, weight := range y.weights[i*y.taps:][:y.counts[i]] {
-			line, share := p.pix[(y.low+int(top)+tap)*p.stride+x.low*p.pixelBytes+2*channel:], float32(weight)/unit
+			line, share := p.pix[(y.low+int(top)+tap)*p.stride+x.low*p.pixelBytes+2*channel:], float32(weight)/whole
 			for column := range row {
 				row[column] += float32(share * float32(binary.BigEndian.Uint16(line[column*p.pixelBytes:])))
 			}
@@ -97,7 +98,7 @@ func (p *deepPicture) resize(out []float32, channel int, x, y *filter, transpose
 		for j, left := range x.first {
 			var sum float32
 			for tap, weight := range x.weights[j*x.taps:][:x.counts[j]] {
-				sum += float32(float32(weight) / unit * row[int(left)+tap])
+				sum += float32(float32(weight) / whole * row[int(left)+tap])
 			}
 			out[i*down+j*across] = sum
 		}

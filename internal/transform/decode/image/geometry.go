@@ -110,8 +110,7 @@ func (h header) upright(o *Options) (orientation, width, height int) {
 // plan decides all that is random. The stream of numbers is part of what a resumed run relies on.
 func plan(h header, o *Options, draw *Draw) geometry {
 	orientation, width, height := h.upright(o)
-	var random uniform
-	random.Seed(draw.Seed, 0x9e3779b97f4a7c15)
+	random := seeded(draw.Seed, cropStream)
 	flip := random.between(0, 1) < 0.5 && o.Flip
 
 	x, y := span(0, width, o.Width), span(0, height, o.Height)

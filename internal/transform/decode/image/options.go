@@ -45,6 +45,7 @@ type Options struct {
 	// Exact resizes RGB pixels at full scale, as Pillow does: no reduced decoding, no resizing in YCbCr.
 	Exact     bool  `json:"exact"`
 	MaxPixels int64 `json:"max_pixels"`
+	Augmentation
 
 	// levels holds, for floats, the bits that each channel's 256 values become.
 	levels      *[3][256]uint32
@@ -83,7 +84,7 @@ func (o *Options) Check() error {
 	case o.MaxPixels < 0 || o.MaxPixels > mostMaxPixels:
 		return fmt.Errorf("max_pixels must be from 1 to %d, not %d", int64(mostMaxPixels), o.MaxPixels)
 	}
-	if err := cmp.Or(o.checkNormalisation(), o.checkSizes()); err != nil {
+	if err := cmp.Or(o.checkAugmentation(), o.checkMixup(), o.checkNormalisation(), o.checkSizes()); err != nil {
 		return err
 	}
 	o.checked = true
@@ -150,13 +151,19 @@ func (o *Options) ofChannel(name string, values []float64, channel int, usual fl
 
 // halfBits rounds to the nearest float16, as PyTorch does. Arrow's conversion truncates.
 func halfBits(value float32) uint16 {
-	sign := uint16(math.Float32bits(value)>>16) & 0x8000
-	size := math.Abs(float64(value))
-	if size >= 65520 {
+	sign, size := uint16(math.Float32bits(value)>>16)&0x8000, math.Float32bits(value)&^(1<<31)
+	switch {
+	case size >= math.Float32bits(65520):
 		return sign | 0x7c00
+	case size < math.Float32bits(0x1p-14): // the sum's last place is that of a subnormal float16
+		return sign | uint16(math.Float32bits(math.Float32frombits(size)+0.5))
 	}
-	exponent := max(math.Ilogb(size), -14)
-	return sign | uint16((exponent+14)<<10+int(math.RoundToEven(math.Ldexp(size, 10-exponent))))
+	return sign | uint16((size-112<<23+0xfff+size>>13&1)>>13)
+}
+
+// halfValue undoes halfBits, for finite values.
+func halfValue(bits uint16) float32 {
+	return math.Float32frombits(uint32(bits&0x8000)<<16|uint32(bits&0x7fff)<<13) * 0x1p112
 }
 
 func (o *Options) channels() int {

@@ -43,7 +43,7 @@ func (d *Decoder) inRGB(p *picture, g geometry) picture {
 }
 
 // render writes the picture to out as the options ask.
-func (d *Decoder) render(out []byte, p picture, g geometry, o *Options) {
+func (d *Decoder) render(out []byte, p picture, g geometry, o *Options, seed uint64) {
 	if o.Exact && (p.space == ycc || p.space == videoYCC) {
 		p = d.inRGB(&p, g)
 	}
@@ -64,13 +64,13 @@ func (d *Decoder) render(out []byte, p picture, g geometry, o *Options) {
 	}
 	d.resample(planes[:p.channels()], &p, g)
 	convert(p.space, planes[:])
-	if inPlace {
-		return
-	}
 	if o.Mode == "gray" && p.space != gray {
 		toGray(planes[0], planes[0], planes[1], planes[2])
 	}
-	store(out, planes[:o.channels()], o)
+	o.apply(canvas{planes[:min(p.channels(), o.channels())], o.Width, o.Height, &d.sideways}, seed)
+	if !inPlace {
+		store(out, planes[:o.channels()], o)
+	}
 }
 
 func store(out []byte, planes [][]byte, o *Options) {

@@ -50,6 +50,8 @@ func BenchmarkDecode(b *testing.B) {
 		{"random", Options{Crop: "random_resized", Flip: true}},
 		{"hwc", Options{Crop: "random_resized", Layout: "hwc"}},
 		{"float32", Options{Crop: "random_resized", Dtype: "float32"}},
+		{"rand_augment", Options{Crop: "random_resized", Augmentation: Augmentation{RandAugment: [2]int{2, 9}}}},
+		{"color_jitter", Options{Crop: "random_resized", Augmentation: Augmentation{ColorJitter: &[4][2]float64{{0.6, 1.4}, {0.6, 1.4}, {0.6, 1.4}, {-0.1, 0.1}}}}},
 		{"exact", Options{Crop: "random_resized", Exact: true}},
 		{"center", Options{Resize: 256}},
 	} {
