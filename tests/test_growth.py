@@ -101,7 +101,7 @@ def test_a_skip_past_the_epoch_goes_on_in_the_new_data(tmp_path, suffix, index, 
                 batches.append(batch["cls"].tolist())
                 if len(batches) == 3:
                     add(folder, 1, suffix)
-                    assert loader.refresh()
+                    assert loader.refresh(restart="steps" in options)
                     loader.skip(skipped)
         return batches
 
@@ -174,12 +174,67 @@ def test_an_endless_stream_resumes_exactly_and_refreshes(tmp_path):
     assert resumed[0].refresh() and set(epoch(*resumed)) == set(range(200)) and resumed[0].epoch == 3
 
 
+def grown_run(folder, suffix, options, refresh_at, stop_at=None, skipped=0):
+    """Sixty batches. A shard comes after so many, and then perhaps a skip, or another and a resume."""
+
+    def start(state=None):
+        ds = hr.open(folder)
+        if "mix" in options:
+            ds = hr.mix([ds, hr.open(add(folder.parent / "other", 9, suffix))], [1, 1])
+        return loaders(ds, 1, 8, state, shuffle=True, **options.get("loader", {}))[0]
+
+    add(folder, 0, suffix)
+    loader, batches = start(), []
+    while len(batches) < 60:
+        for batch in loader:
+            batches.append(batch["cls"].tolist())
+            if len(batches) == refresh_at:
+                add(folder, 1, suffix)
+                assert loader.refresh(restart=options.get("restart", False))
+                loader.skip(skipped)
+            if len(batches) == stop_at:
+                add(folder, 2, suffix)
+                loader = start(loader.state_dict())
+                break
+    return batches[:60]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "steps", "accumulate", "refresh_at"), [(".tar", 5, 1, 2), (".parquet", 13, 1, 13), (".tar", 4, 3, 16)]
+)
+def test_an_endless_stream_ends_its_epoch_before_it_takes_new_data_in(tmp_path, suffix, steps, accumulate, refresh_at):
+    options, step = {"loader": {"steps": steps, "accumulate": accumulate}}, 8 * accumulate
+    batches = grown_run(tmp_path / "a", suffix, options, refresh_at)
+    old = -(-refresh_at * 8 // 104) * 100
+    samples, new = flat(batches), -(-old // step) * step
+    assert sorted(samples[:old]) == sorted(list(range(100)) * (old // 100))
+    assert sorted(samples[new : new + 200]) == list(range(200))
+    skipping = grown_run(tmp_path / "b", suffix, options, refresh_at, skipped=12 // accumulate)
+    assert skipping[:48] == batches[:refresh_at] + batches[refresh_at + 12 :]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"loader": {"steps": 5}}, {"loader": {"steps": 5}, "restart": True}, {"mix": True, "restart": True}]
+)
+def test_a_state_holds_the_refresh_that_waits(tmp_path, options):
+    want = grown_run(tmp_path / "a", ".tar", options, 2)
+    assert 100 <= max(i for i in flat(want) if i < 900) < 200
+    assert grown_run(tmp_path / "b", ".tar", options, 2, stop_at=4) == want
+
+
+def test_a_refresh_that_would_leave_an_epoch_unfinished_is_refused(tmp_path):
+    add(tmp_path, 0, ".jsonl")
+    for ds, options in (hr.open(tmp_path, index=False), {"steps": 3}), (hr.mix([hr.open(tmp_path)]), {}):
+        with pytest.raises(hr.Error, match=r"would repeat some samples.*restart=True"):
+            loaders(ds, 1, 8, **options)[0].refresh()
+
+
 def test_a_refreshed_mix_repeats_nothing_of_its_other_sources(tmp_path):
     mix = hr.mix([hr.open(add(tmp_path / "a", 0)), hr.open(add(add(tmp_path / "b", 8), 9))], [1, 1])
     (loader,) = loaders(mix, 1, 20, shuffle=True, steps=4)
     seen = epoch(loader)
     add(tmp_path / "a", 1)
-    assert loader.refresh()
+    assert loader.refresh(restart=True)
     for _ in range(4):
         seen += epoch(loader)
     assert sorted(i for i in seen if i >= 800) == list(range(800, 1000)) and any(100 <= i < 200 for i in seen)

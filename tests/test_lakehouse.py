@@ -1,7 +1,6 @@
 """Delta Lake, Iceberg and Hudi tables. tests/optional/test_lakehouse_versions.py reads many more versions."""
 
 import pickle
-import random
 import shutil
 import sys
 from pathlib import Path
@@ -22,7 +21,6 @@ from lakehouse_cases import require_rows  # noqa: E402
 
 from bench.lakehouse.vectors import commit, delete_by_vector  # noqa: E402
 
-RANKS = [1, 2, 3, 4, 8]
 VECTORS = {"delta.enableDeletionVectors": "true"}
 
 
@@ -64,7 +62,7 @@ def test_iceberg_from_a_bucket_and_by_its_metadata_location(tmp_path, s3):
     url, want = s3.upload(tmp_path / "table"), table.scan().to_arrow()
     require_rows(hr.open(table.metadata_location, version="first"), tagged)
     shutil.rmtree(tmp_path / "table")
-    ds = hr.open(url)
+    ds = hr.open(f"{url}/metadata/{Path(table.metadata_location).name}")
     require_rows(ds, want)
     require_rows(pickle.loads(pickle.dumps(ds)), want)  # the schema is newer than the snapshot
 
@@ -90,51 +88,6 @@ def steps_of(ranks, limit=None):
     return steps
 
 
-def require_one_order(ds, want, draw):
-    """The same global batches on any ranks, memory and stopping points, and each sample once."""
-    options = {"shuffle": draw.random() < 0.8, "seed": draw.randrange(100), "pad": True}
-
-    first = draw.choice(RANKS)
-
-    def ranks(state=None):
-        size = (
-            draw.choice(RANKS) if state or options["shuffle"] else first
-        )  # the stored order is cut by the first ranks
-        return loaders(ds, size, 48 // size, state, memory=draw.choice([None, "160MB"]), **options)
-
-    steps, state, done = steps_of(ranks()), None, 0
-    assert sorted(flat(steps)) == want
-    for stop in [*sorted(draw.sample(range(1, len(steps)), 2)), len(steps)]:
-        resumed = ranks(state)
-        assert steps_of(resumed, stop - done) == steps[done:stop]
-        state, done = resumed[0].state_dict(), stop
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_any_ranks_memory_and_stopping_point(tmp_path, seed):
-    draw = random.Random(seed)
-    rows, group = cases.rows(0, draw.randrange(1500, 3000)), draw.choice([37, 400])
-    run = range(first := draw.randrange(1000), first + 400)  # which empties whole row groups
-    dead = {i for i in range(len(rows)) if i in run or draw.random() < [0.3, 0.01][seed // 2]}
-    if seed % 2:
-        table = cases.iceberg_table(tmp_path / "table", rows.schema, **{"write.parquet.row-group-limit": str(group)})
-        table.update_spec().add_identity("lang").commit()
-        table.append(rows)
-        table.delete(f"id in ({', '.join(map(str, dead))})")
-    else:
-        writer = deltalake.WriterProperties(max_row_group_size=group)
-        options = {"partition_by": ["lang"], "configuration": VECTORS, "writer_properties": writer}
-        deltalake.write_deltalake(tmp_path / "table", rows, **options)
-        delete_by_vector(tmp_path / "table", lambda file: [row for row, i in enumerate(stored_ids(file)) if i in dead])
-    ds, live = hr.open(tmp_path / "table"), sorted(set(range(len(rows))) - dead)
-    require_rows(ds, rows.take(live))
-    require_one_order(ds, live, draw)
-    chosen = [i for i in live if i >= 700 and i % 3 != 2]
-    require_one_order(ds.filter("id >= 700 and lang is not null"), chosen, draw)
-    stored, positions = pa.table(ds)["id"].to_pylist(), draw.sample(range(len(ds)), 20)
-    assert ds[positions]["id"].tolist() == [stored[i] for i in positions]
-
-
 @pytest.mark.parametrize("kind", ["delta", "iceberg"])
 def test_a_filter_reads_no_file_that_the_log_rules_out(tmp_path, kind):
     folder, parts = tmp_path / "table", [cases.rows(0, 60), cases.rows(60, 120)]
@@ -145,7 +98,7 @@ def test_a_filter_reads_no_file_that_the_log_rules_out(tmp_path, kind):
         table.append(part) if kind == "iceberg" else deltalake.write_deltalake(
             folder, part, partition_by=["lang"], mode="append"
         )
-    ds, last = hr.open(folder), parts[1].to_pylist()[-1]
+    ds, last = hr.open(table if kind == "iceberg" else folder), parts[1].to_pylist()[-1]
     # Bounds that were cut short, or that leave out NaN, must not rule out these.
     assert ids(ds.filter("text = ?", [last["text"]])) == [119]
     assert ids(ds.filter("at >= ?", [last["at"].strftime("%F %T.%f")])) == [119]
@@ -183,21 +136,66 @@ def test_a_state_pins_its_version_while_others_write(delta):
         loader().load_state_dict(state)
 
 
-def test_ranks_that_cannot_compare_versions_are_told(delta, caplog):
-    for size, version, is_told in [(1, None, False), (2, 0, False), (2, None, True)]:
-        next(iter(loaders(hr.open(delta, version=version), size, 8)[0]))
-        assert ("open it with version=" in caplog.text) == is_told
+def test_a_refresh_that_waits_goes_to_the_version_that_it_saw(delta):
+    (loader,) = loaders(hr.open(delta), 1, 8, shuffle=True, pad=True)
+    batches = iter(loader)
+    next(batches), next(batches)
+    deltalake.write_deltalake(delta, cases.rows(60, 90), mode="append")
+    assert loader.refresh()
+    state = {"version": 1, "processes": [loader.state_dict()]}
+    deltalake.write_deltalake(delta, cases.rows(90, 99), mode="append")
+    (resumed,) = loaders(hr.open(delta), 1, 8, state, shuffle=True, pad=True)
+    assert steps_of([resumed]) + steps_of([resumed]) == steps_of([batches]) + steps_of([loader])
+    assert resumed.dataset.version == 1
+    with pytest.raises(hr.Error, match="was about to take in other data"):
+        loaders(hr.open(delta, version=0), 1, 8, state)
 
 
-def test_a_branch_is_no_fixed_version(tmp_path, caplog):
-    table = cases.iceberg_table(tmp_path / "table", cases.rows(0, 30).schema)
+def test_ranks_that_cannot_compare_versions_are_refused(delta, monkeypatch):
+    def read(ds, rank, state=None):
+        loader = hr.Loader(ds, 8, rank=rank, world_size=2, output="numpy")
+        if state:
+            loader.load_state_dict(state)
+        return next(iter(loader)) and loader.state_dict()
+
+    first = hr.open(delta)
+    with pytest.raises(hr.Error, match=r"rank 1 has opened .*table \(version 0\).*version=0 on every rank"):
+        read(first, 1)
+    assert read(hr.open(delta, version=0), 1) == read(pickle.loads(pickle.dumps(first)), 1)
+    assert (state := read(first, 0)) == read(first, 1)
+    deltalake.write_deltalake(delta, cases.rows(60, 90), mode="append")
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for later in (own := hr.open(delta), pickle.loads(pickle.dumps(own))):
+        with pytest.raises(hr.Error, match="cannot tell whether rank 0"):
+            read(later, 1)
+    assert read(own, 1, state)["samples"] == 60
+
+
+def test_a_commit_that_failed_is_never_read(tmp_path, monkeypatch):
+    table = cases.iceberg_table(folder := tmp_path / "table", cases.rows(0, 30).schema)
     table.append(cases.rows(0, 30))
-    ds = hr.open(tmp_path / "table", version="main")
-    next(iter(loaders(ds, 2, 8)[0]))
-    assert "open it with version=" in caplog.text
-    table.append(cases.rows(30, 40))
+    write = table.catalog._write_metadata
+
+    def crash(**arguments):
+        write(**arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(table.catalog, "_write_metadata", crash)
+        table.append(cases.rows(30, 40))
+    (hint := folder / "metadata/version-hint.text").write_text(Path(table.metadata_location).name)
+    with pytest.raises(hr.Error, match=r"only its catalog knows.*load_table.*/metadata/00002-"):
+        hr.open(folder)
+    assert len(hr.open(folder, version=table.current_snapshot().snapshot_id)) == 30
+
+    ds = pickle.loads(pickle.dumps(hr.open(table, version="main")))
     (loader,) = loaders(ds, 1, 8)
-    assert loader.refresh() and len(loader.dataset) == 40
+    assert len(ds) == 30 and not loader.refresh()
+    table.append(cases.rows(40, 45)), table.append(cases.rows(45, 50))
+    assert loader.refresh() and ids(loader.dataset) == [*range(30), *range(40, 50)]
+    hint.write_text(Path(table.metadata_location).name.partition(".")[0])
+    assert hr.open(folder).version == loader.dataset.version
 
 
 def test_a_damaged_deletion_vector_is_an_error(delta):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-from . import _growth, _sagemaker
+from . import _growth, _refresh, _sagemaker
 from ._arguments import Size, byte_count, count, engine_seed, worker_count
 from ._batches import Output
 from ._chain import Chain, NoLengthError
@@ -170,7 +170,7 @@ class Loader:
         self._skipped_in: tuple[Stream, int] | None = None
         self._stats = Stats(self.num_workers)
         # What the next epoch reads in place of `_source`.
-        self._newer: Chain | None = None
+        self._newer: _refresh.Refresh | None = None
         self._has_met_ranks = False
         self._meet_ranks()
         self._call("check")
@@ -258,24 +258,25 @@ class Loader:
     def _copy_of(self, state: State | None) -> State:
         if state and self._board and torch_distributed() and len(states := self._board.collect(state)) > 1:
             state = self._call("state", state=states)
-        return copy.deepcopy(state or self._call("state", epoch=self._place.epoch))
+        state = copy.deepcopy(state or self._call("state", epoch=self._place.epoch))
+        return self._newer.noted_in(state) if self._newer else state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from a state, with that state's seed and shuffle settings."""
         try:
             saved = json.loads(json.dumps(state, default=plain_value, allow_nan=False))
-            opened = self._newer or self._source
-            source = opened if self._sampler else _growth.as_saved(opened, saved)
+            opened = self._newer.chain if self._newer else self._source
+            source, newer = (opened, None) if self._sampler else _refresh.as_noted(opened, saved)
             checked = self._call("state", source, state=saved)
-        except (TypeError, ValueError) as cause:
+        except (KeyError, TypeError, ValueError) as cause:
             raise ArgumentError("this is not a loader's state: pass what state_dict() returned") from cause
         self._switch_to(source)
         self._source.follow_state()
-        self._newer, self._has_met_ranks = None, True
+        self._newer, self._has_met_ranks = newer, True
         if source is not opened:
             # A table stays at its version, and an endless order has no point at which every sample has come once.
-            if not ("parts" in checked or self._fixed["steps"] or opened.opened.info["version"]):
-                self._newer = opened
+            if not (newer or "parts" in checked or self._fixed["steps"] or opened.opened.info["version"]):
+                self._newer = _refresh.Refresh(opened)
             until = "the epoch ends" if self._newer else "refresh() is called"
             logger.warning("headrace: going on with %s as the state saw it, until %s", source.label, until)
         if checked["order"] != self._order:
@@ -302,10 +303,13 @@ class Loader:
                 self._sampler.pause(state["sampler"])
         self._close()
         state = state or self._call("state", epoch=self._place.epoch)
-        later = state_after(self._source, self._options(), self._sampler, state, batches)
-        if self._newer is not None and later["epoch"] != state["epoch"]:
-            # The steps past this pass come off the new data.
+        later, end = state_after(self._source, self._options(), self._sampler, state, batches), None
+        # The steps past the old data's epoch come off the new data.
+        if (left := self._batches_before_newer(state)) is not None and left <= batches:
+            end, batches = state_after(self._source, self._options(), None, state, left), batches - left
+        elif left is None and self._newer is not None and later["epoch"] != state["epoch"]:
             end, batches = end_of_pass(self._source, self._options(), state, batches)
+        if end is not None:
             self._place.restore(end)
             self._take_in_newer()
             later = self._place.first_state() or self._call("state", epoch=end["epoch"])
@@ -314,36 +318,54 @@ class Loader:
         self._place.restore(later)
         self._skipped_in = loop
 
-    def refresh(self) -> bool:
+    def refresh(self, *, restart: bool = False) -> bool:
         """Opens the data again, and says whether it has changed. The next epoch then reads it, with the same views.
 
-        Every rank calls this at the same point. `dataset` follows when that epoch is next.
+        Every rank calls this at the same point. `dataset` follows when that epoch is next. Under `steps=`, that is
+        after the step in which the old data's epoch ends.
+
+        Args:
+            restart: Under `steps=` and in a mix, the next pass begins the changed data again, although some of its
+                samples have yet to come. A mix needs this, and so does uncounted data under `steps=`.
         """
         reason = "a batch_sampler holds positions: make both anew" if self._sampler else _growth.obstacle(self._source)
         if reason:
             raise ArgumentError(f"{self._source.label} cannot be refreshed, as {reason}")
-        newer = _growth.agreed(_growth.latest(self._source), self._share.find(), self._source, self.epoch)
+        if not restart:
+            _refresh.refuse_unfinished(self._source, self._fixed["steps"])
+        newer = _growth.agreed(_growth.latest(self._source), self._share.find(), self.epoch)
         if _growth.identities(newer) == _growth.identities(self._source):
             return False
         self._call("check", newer)
-        self._newer = newer
+        self._newer = _refresh.Refresh(newer, bool(restart))
         if self._stream is None or self._waiting_for is not None:
             self._place.settle(is_alone=self._share.find().world_size == 1)
             self._take_in_newer()
         return True
 
+    def _batches_before_newer(self, state: State | None) -> int | None:
+        return self._newer.batches_before(state, self._options()) if self._newer else None
+
     def _take_in_newer(self) -> None:
         start = self._place.first_state()
-        if self._newer is not None and not (start and start["taken"]):
-            # A mix's other sources go on where they are.
-            self._place.start_at(self._call("state", self._newer, state=start) if start and "parts" in start else None)
-            self._switch_to(self._newer)
-            self._newer, self._is_counted = None, self._source.counted
+        left = self._batches_before_newer(start)
+        if self._newer and (left == 0 or (left is None and not (start and start["taken"]))):
+            self._switch_to_newer(self._newer, start)
+
+    def _switch_to_newer(self, newer: _refresh.Refresh, at: State | None) -> None:
+        self._place.start_at(newer.start_after(at, self._options()))
+        self._switch_to(newer.chain)
+        self._newer, self._is_counted = None, self._source.counted
 
     def _meet_ranks(self) -> None:
-        if not self._has_met_ranks and torch_distributed() and self._sampler is None:
+        if not torch_distributed():
+            _growth.is_like_first_rank(self._source, self._share.find())
+        elif not self._has_met_ranks:
+            common = _growth.agreed(self._source, self._share.find())
+            if self._sampler and common is not self._source:  # its positions are those of this rank's data
+                raise _growth.disagreement(self._source)
             self._has_met_ranks = True
-            self._switch_to(_growth.agreed(self._source, self._share.find()))
+            self._switch_to(common)
 
     def _switch_to(self, source: Chain) -> None:
         if source is not self._source:
@@ -397,6 +419,9 @@ class Loader:
                     stream, ranks = self._begin_pass()
                 elif self._stream is not stream:
                     raise Error("this iteration was ended by a newer one, by set_epoch, load_state_dict or close")
+                elif self._newer and not self._place.following and self._batches_before_newer(self._place.state) == 0:
+                    self._switch_to_newer(self._newer, self._place.state)
+                    stream = self._stream = self._stream_from(self._place.state)
         except Exception:
             if self._stream is stream:
                 self._place.handed = 0  # a failure may be this rank's alone, so it does not move on
@@ -422,18 +447,22 @@ class Loader:
                 "keep one iterator, or call set_epoch before each pass"
             )
         self._meet_ranks()
-        if ranks.world_size > 1 and not torch_distributed():
-            _growth.warn_of_own_versions(self._source)
+        if not self._has_met_ranks:
+            _growth.refuse_own_versions(self._source, ranks)
         self._place.settle(is_alone=ranks.world_size == 1)
         self._take_in_newer()
         if self._stream is None or self._waiting_for != (os.getpid(), ranks):
             self._close()
-            arguments, state = {"loader": self._options(), "epoch": self._place.epoch}, self._place.first_state()
-            self._stream = self._open_stream({**arguments, "state": state} if state else arguments)
-            self._stats.begin_stream()
+            self._stream = self._stream_from(self._place.first_state())
         self._place.begin_pass()
         self._waiting_for = None
         return self._stream, ranks
+
+    def _stream_from(self, state: State | None) -> Stream:
+        arguments = {"loader": self._options(), "epoch": self._place.epoch}
+        stream = self._open_stream({**arguments, "state": state} if state else arguments)
+        self._stats.begin_stream()
+        return stream
 
     def _open_stream(self, arguments: dict[str, Any]) -> Stream:
         dataset, options = self._source, arguments["loader"]

@@ -1,12 +1,16 @@
 """`headrace.open`."""
 
+import contextlib
 import json
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from ._cache import Cache, cache_request
 from ._dataset import Dataset
 from ._engine import ArgumentError
+from ._lakehouse.catalog import CatalogEntry
+from ._ranks import detect
 from ._source import Location, index_request, locations, open_chain, source_request
 
 Pattern = str | list[str]
@@ -33,7 +37,7 @@ def open(
 
     Args:
         source: A file, folder, prefix, glob or braces, or a list of them: paths, or URLs of any store. A Flyte
-            file or directory is read where it lies.
+            file or directory is read where it lies, and so is a pyiceberg table.
         format: The format, if it should not be detected.
         name: The configuration, in a layout that has several.
         split: The split, in a layout that has several.
@@ -60,6 +64,8 @@ def open(
         if "version" in (format_options or {}):
             raise ArgumentError("the version is given twice: leave it out of format_options")
         format_options = {**(format_options or {}), "version": version}
+    if catalog := CatalogEntry.of(source):
+        source = vars(source)["metadata_location"]
     request = {
         **source_request(source, format, name, split, on_error, storage_options, format_options),
         "columns": chosen,
@@ -67,4 +73,9 @@ def open(
         "index": index_request(index),
         "cache": cache_request(cache),
     }
-    return Dataset(open_chain(request, allow_pickle))
+    chain = open_chain(request, allow_pickle)
+    chain.opened.catalog = catalog
+    if chain.opened.may_move:
+        with contextlib.suppress(ArgumentError):  # a Loader reports what is wrong with a launcher's variables
+            chain.opened.driver = os.getpid() if detect().world_size == 1 else None
+    return Dataset(chain)

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from ._engine import Engine, Error
+from ._lakehouse.catalog import CatalogEntry
 
 
 class Opened:
@@ -18,6 +19,9 @@ class Opened:
         self.sides = 0
         self._running: Engine | None = None
         self._identity: str | None = None
+        self.catalog: CatalogEntry | None = None
+        # The process that opened a table, unless it is one of several ranks.
+        self.driver: int | None = None
         self.engine()
 
     def engine(self) -> Engine:
@@ -43,8 +47,11 @@ class Opened:
 
     def again(self, version: str = "", shards: int = 0) -> "Opened":
         """The source as it is now, or at a table's version, or with only its first shards."""
-        other = Opened(self.request, self._folder, {"version": version, "shards": shards})
-        other.sides = self.sides
+        moved = {"sources": [self.catalog.metadata_location()]} if self.catalog else {}
+        other = Opened(
+            {"open": {**self.request["open"], **moved}}, self._folder, {"version": version, "shards": shards}
+        )
+        other.sides, other.catalog = self.sides, self.catalog
         return other
 
     @property
@@ -52,9 +59,14 @@ class Opened:
         return dict(self.request["open"]["format_options"])
 
     @property
-    def names_version(self) -> bool:
-        """Whether the user chose one."""
-        return "version" in self._format_options
+    def choices(self) -> list[Any]:
+        """The user's arguments that say which data of the source is meant."""
+        return [self._format_options, *map(self.request.get("open", {}).get, ("format", "name", "split", "index"))]
+
+    @property
+    def is_from_driver(self) -> bool:
+        """Whether a process that is no rank opened it and handed it over, so that all ranks have the same."""
+        return self.driver not in (None, os.getpid())
 
     @property
     def may_move(self) -> bool:
@@ -80,4 +92,4 @@ class Opened:
 
     def __getstate__(self) -> dict[str, Any]:
         self._identity = self.identity
-        return {**self.__dict__, "_running": None}
+        return {**self.__dict__, "_running": None, "driver": self.driver and 0}

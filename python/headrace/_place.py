@@ -61,9 +61,9 @@ class Place:
         self._restored, self._skips_empty_pass, self._has_skipped = True, False, False
 
     def start_at(self, state: State | None) -> None:
-        """Replaces the start of an epoch that has not begun."""
+        """Makes this pass start, or go on, at a place in other data."""
         self._start = self.state = state
-        self._restored = False
+        self._restored, self._began_at = self._restored and bool(state and state["taken"]), None
 
     def epoch_for(self, named: int) -> int | None:
         """The epoch to choose when a trainer names one, or None to go on from a restored place.

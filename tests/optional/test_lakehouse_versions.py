@@ -27,7 +27,7 @@ def test_deltalake(tmp_path):
 def test_pyiceberg(tmp_path, format_version):
     table = cases.iceberg_table(tmp_path / "table", cases.rows(0, 30).schema, **{"format-version": format_version})
     for _ in cases.iceberg_history(table):
-        require_rows(hr.open(tmp_path / "table"), table.scan().to_arrow())
+        require_rows(hr.open(table), table.scan().to_arrow())
     for snapshot in table.snapshots():
         if len(want := table.scan(snapshot_id=snapshot.snapshot_id).to_arrow()):
             require_rows(hr.open(tmp_path / "table", version=snapshot.snapshot_id), want)
@@ -86,7 +86,7 @@ def test_the_reader_tests_of_hudi_rs(corpus, tmp_path):
 
 
 RANK = """
-import json, pathlib, sys, deltalake, headrace as hr, pyarrow as pa, torch.distributed as dist
+import json, pathlib, sys, deltalake, headrace as hr, pyarrow as pa, pyarrow.parquet as pq, torch.distributed as dist
 
 table, out = sys.argv[1:]
 dist.init_process_group("gloo")
@@ -107,17 +107,28 @@ loader = in_turn(lambda: hr.Loader(hr.open(table), 5, shuffle=True))
 epochs = [[n for batch in loader for n in batch["n"].tolist()]]
 in_turn(loader.refresh)
 epochs.append([n for batch in loader for n in batch["n"].tolist()])
+
+
+def grow_folder():
+    loader = hr.Loader(hr.open("folder"), 5)
+    pq.write_table(pa.table({"n": range(10, 20)}), "folder/1.parquet")
+    return loader
+
+
+epochs.append([n for batch in in_turn(grow_folder) for n in batch["n"].tolist()])
 pathlib.Path(f"{out}{dist.get_rank()}").write_text(json.dumps(epochs))
 """
 
 
-def test_ranks_read_one_version_of_a_table_that_is_being_written(tmp_path):
+def test_ranks_read_one_version_of_data_that_is_being_written(tmp_path):
     deltalake.write_deltalake(tmp_path / "table", pa.table({"n": range(10)}))
+    (tmp_path / "folder").mkdir()
+    pq.write_table(pa.table({"n": range(10)}), tmp_path / "folder/0.parquet")
     (tmp_path / "rank.py").write_text(RANK)
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
     subprocess.run([*launch, "--master-addr=127.0.0.1", "rank.py", "table", "out"], cwd=tmp_path, check=True)
     ranks = [json.loads((tmp_path / f"out{rank}").read_text()) for rank in range(2)]
-    assert [sorted(a + b) for a, b in zip(*ranks, strict=True)] == [list(range(10)), list(range(30))]
+    assert [sorted(a + b) for a, b in zip(*ranks, strict=True)] == [list(range(n)) for n in (10, 30, 10)]
 
 
 def test_name_mapping_defaults_and_keys_of_iceberg(tmp_path):
@@ -126,7 +137,7 @@ def test_name_mapping_defaults_and_keys_of_iceberg(tmp_path):
     table = cases.iceberg_table(tmp_path / "table", rows.schema)
     table.add_files([f"file://{tmp_path}/imported.parquet"])
     table.update_schema().rename_column("id", "key").rename_column("box.x", "left").commit()
-    require_rows(hr.open(tmp_path / "table", allow=tmp_path), table.scan().to_arrow())
+    require_rows(hr.open(table, allow=tmp_path), table.scan().to_arrow())
 
     path = Path(table.metadata_location.removeprefix("file://"))
     metadata = json.loads(path.read_text())
@@ -134,10 +145,10 @@ def test_name_mapping_defaults_and_keys_of_iceberg(tmp_path):
     schema["fields"][0]["required"], schema["identifier-field-ids"] = True, [1]
     schema["fields"].append({**added, "type": "long", "initial-default": 7})
     path.write_text(json.dumps(metadata))
-    ds = hr.open(tmp_path / "table", allow=tmp_path)
+    ds = hr.open(table, allow=tmp_path)
     assert ds[:]["added"].tolist() == [7] * 40 and sum(map(len, ds.train_test_split(0.5))) == 40
 
     schema["fields"][-1] = {**added, "type": "variant"}
     path.write_text(json.dumps(metadata))
     with pytest.raises(hr.Error, match="variant"):
-        hr.open(tmp_path / "table", allow=tmp_path)
+        hr.open(table, allow=tmp_path)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,7 +27,7 @@ type folder struct {
 	allow []string
 }
 
-func openFolder(ctx context.Context, kind *Kind, listing *source.Listing) (f *folder, err error) {
+func openFolder(ctx context.Context, kind *Kind, listing *source.Listing, version string) (f *folder, err error) {
 	f = &folder{Folder: listing.Home.Folder, kind: kind, objects: listing.Objects}
 	if !listing.Folder {
 		key := listing.Objects[0].Key
@@ -39,7 +39,7 @@ func openFolder(ctx context.Context, kind *Kind, listing *source.Listing) (f *fo
 		})
 		slices.SortFunc(f.objects, func(a, b *store.Object) int { return strings.Compare(a.Name, b.Name) })
 	} else if kind == iceberg {
-		f.metadata, err = f.latestMetadata()
+		f.metadata, err = f.committedMetadata(ctx, version)
 	} else if kind == hudi && len(f.under(hudi.log+".schema/")) > 0 { // hudi-rs would give nulls for a renamed column
 		err = fmt.Errorf("%s has hoodie.schema.on.read.enable=true, which is not supported", f.URL(""))
 	}
@@ -60,23 +60,39 @@ func (f *folder) under(prefix string) []*store.Object {
 	return f.objects[from:to]
 }
 
-// latestMetadata goes by the files' numbers. Two last files are rival commits, and two first ones are two tables.
-func (f *folder) latestMetadata() (string, error) {
-	byNumber, last := map[int][]string{}, 0
+// committedMetadata chooses for a table that was opened by its folder. Where files are named vN, making one is the
+// commit. Otherwise a catalog commits after the file is written, and one that failed leaves a file like any other.
+func (f *folder) committedMetadata(ctx context.Context, version string) (string, error) {
+	byNumber, last, hasCatalog := map[int][]string{}, 0, false
 	for _, object := range f.under(iceberg.log) {
 		if name := object.Name[len(iceberg.log):]; metadataName.MatchString(name) {
 			number, _ := strconv.Atoi(strings.TrimPrefix(name[:strings.IndexAny(name, ".-")], "v")) // the pattern has checked it
-			byNumber[number], last = append(byNumber[number], object.Name), max(last, number)
+			byNumber[number], last, hasCatalog = append(byNumber[number], name), max(last, number), hasCatalog || name[0] != 'v'
 		}
 	}
+	const remedy = "open what catalog.load_table(name) returns, or its metadata_location"
+	// Two last files are rival commits, and two first ones are two tables.
 	for _, names := range [][]string{byNumber[0], byNumber[last]} {
 		if len(names) > 1 {
-			return "", fmt.Errorf("%s has both %s and %s, and only its catalog knows which counts: open the table's metadata location",
-				f.URL(""), names[0], path.Base(names[1]))
+			return "", fmt.Errorf("%s has both %s and %s, and only its catalog knows which counts: %s", f.URL(iceberg.log), names[0], names[1], remedy)
 		}
 	}
-	return byNumber[last][0], nil
+	newest := byNumber[last][0]
+	if !hasCatalog || snapshotID.MatchString(version) {
+		return iceberg.log + newest, nil
+	}
+	for _, hint := range f.under(iceberg.log + "version-hint.text") { // which some writers renew after each commit
+		text, err := hint.Bytes(ctx, 0, 1<<10)
+		if stem, _, _ := strings.Cut(strings.TrimSpace(string(text)), "."); err != nil || strings.HasPrefix(newest, stem+".") {
+			return iceberg.log + newest, err
+		}
+	}
+	return "", fmt.Errorf("%s is an Iceberg table of a catalog, and only its catalog knows whether the newest metadata was committed: %s. "+
+		"If you know that it was, open %s", f.URL(""), remedy, f.URL(iceberg.log+newest))
 }
+
+// snapshotID matches a version whose rows are the same in every metadata file that has it.
+var snapshotID = regexp.MustCompile(`^-?\d+(:\d+)?$`)
 
 // find takes a name from the table's root, or the whole address of a file outside it.
 func (f *folder) find(ctx context.Context, name string) (*store.Object, error) {

@@ -48,7 +48,7 @@ type Options struct {
 
 // Open takes a listing that Detect gave this kind for. It reads the footer of each live file that the cache folder lacks.
 func (k *Kind) Open(ctx context.Context, listing *source.Listing, options Options) (*Table, error) {
-	f, err := openFolder(ctx, k, listing)
+	f, err := openFolder(ctx, k, listing, options.Version)
 	if err != nil {
 		return nil, err
 	}

@@ -54,4 +54,4 @@ def own_part(loader: Loader, saved: Mapping[str, Any]) -> Mapping[str, Any]:
     states: list[State] = saved["processes"]
     if not isinstance(states, list | tuple) or not states:
         raise ArgumentError("this is not a loader's state: pass what gather_state() returned")
-    return states[0] if len(states) == 1 else loader._call("state", state=states)
+    return states[0] if len(states) == 1 else {**states[0], **loader._call("state", state=states)}
