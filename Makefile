@@ -29,13 +29,13 @@ optional = scripts/offline env PATH="$(CURDIR)/build/$(1)/bin:$(PATH)" PYTHONPAT
 	python -m pytest $(patsubst %,tests/optional/test_%.py,$(2)) $(3)
 
 test-frameworks: engine build/frameworks/ready
-	$(call optional,frameworks,trainers ray ray_ranks docs_frameworks language_models docs_language)
+	$(call optional,frameworks,trainers ray ray_ranks docs_frameworks docs_torchrun language_models docs_language)
 
 test-mxnet: engine build/mxnet/ready
 	$(call optional,mxnet,trainers_mxnet docs_peers,-k mxnet)
 
 test-clients: engine build/flytekit/ready build/flyte/ready build/vendors/ready
-	$(call optional,flytekit,flyte docs_frameworks,-k flyte)
+	$(call optional,flytekit,flyte)
 	$(call optional,flyte,flyte)
 	$(call optional,vendors,vendor_clients)
 

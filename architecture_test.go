@@ -59,9 +59,9 @@ func internalImports(t *testing.T) map[string][]string {
 	return imports
 }
 
-// stages are the packages in the first column of the manual's table, in its order.
+// stages are the packages in the first column of the contributors' table, in its order.
 func stages(t *testing.T) []string {
-	text, err := os.ReadFile("docs/architecture.md")
+	text, err := os.ReadFile("CONTRIBUTING.md")
 	require.NoError(t, err)
 	var names []string
 	for _, row := range regexp.MustCompile("(?m)^\\| ((?:`[a-z]+`(?:, )?)+) \\|").FindAllSubmatch(text, -1) {
@@ -79,10 +79,10 @@ func TestNoPackageImportsALaterOne(t *testing.T) {
 	order := stages(t)
 	for from, imported := range internalImports(t) {
 		own := slices.Index(order, stageOf(from))
-		require.GreaterOrEqual(t, own, 0, "docs/architecture.md lacks %s", from)
+		require.GreaterOrEqual(t, own, 0, "CONTRIBUTING.md lacks %s", from)
 		for _, to := range imported {
 			if slices.Index(order, stageOf(to)) > own {
-				t.Errorf("%s imports %s, which comes later in docs/architecture.md", from, to)
+				t.Errorf("%s imports %s, which comes later in CONTRIBUTING.md", from, to)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import headrace as hr
+import tomllib
 from doc_examples.pages import PAGES, ROOT, anchors, blocks, prose
 from support import cli
 
@@ -13,8 +14,6 @@ from support import cli
 NOT_RUN = {
     "make ": "it would build, and run the tests or the benchmarks, from inside a test",
     "pip ": "it builds the engine and needs a registry: tests/optional/test_release.py installs the package",
-    "%pip ": "it needs a Kaggle notebook",
-    "containers:": "it is a part of a pod's description, and needs Kubernetes",
 }
 
 
@@ -29,7 +28,7 @@ def links(page):
 def test_links_and_anchors_resolve():
     broken = [
         f"{page.relative_to(ROOT)}: {target.name}#{anchor}"
-        for page in (*PAGES, ROOT / "CONTRIBUTING.md", *(ROOT / "bench").rglob("README.md"))
+        for page in (*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *(ROOT / "bench").rglob("README.md"))
         for target, anchor in links(page)
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
@@ -37,20 +36,34 @@ def test_links_and_anchors_resolve():
 
 
 def test_the_readme_leads_to_every_page():
-    listed = {target for page in ("README.md", "docs/formats.md") for target, _ in links(ROOT / page)}
+    listed = {target for target, _ in links(ROOT / "README.md")}
     assert [page.name for page in PAGES[1:] if page not in listed] == []
+
+
+def test_the_code_points_to_pages_that_exist():
+    files = (
+        file for folder in ("bench", "cmd", "examples", "internal", "python") for file in (ROOT / folder).rglob("*")
+    )
+    texts = (file.read_text() for file in files if file.suffix in (".go", ".py"))
+    named = {page for text in texts for page in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_the_extras_that_pages_install_exist():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    lists = (found for page in PAGES for found in re.findall(r"headrace\[([\w,]+)\]", page.read_text()))
+    assert {"torch"} < set(",".join(lists).split(",")) <= set(extras) and unmentioned(extras) == []
 
 
 def blocks_that_tests_name():
     """The section, and the number if there is one, in each call of a method of `manual`."""
     for path in Path(__file__).parent.rglob("test_docs*.py"):
         for call in ast.walk(ast.parse(path.read_text())):
-            if isinstance(call, ast.Call) and ast.unparse(call.func) in (
-                "manual.run",
-                "manual.source",
-                "manual.serving",
-            ):
+            method = ast.unparse(call.func) if isinstance(call, ast.Call) else ""
+            if method in ("manual.run", "manual.source", "manual.serving"):
                 yield tuple(map(ast.literal_eval, call.args))
+            elif method == "manual.train":
+                yield from ((call.args[0].value, number) for number in (0, 1))
 
 
 def test_every_block_is_run_or_listed():

@@ -45,7 +45,7 @@ def table(*names: str) -> None:
 
 
 def state_at(first: Result, step: int) -> Result:
-    """The state of a run's first step, moved to a later one. docs/order.md has its keys."""
+    """The state of a run's first step, moved to a later one. docs/stored-formats.md has its keys."""
     state: Result = copy.deepcopy(first["state"])
     state["taken"] = state["position"]["cuts"][0]["taken"] = step * state["step"]
     return state

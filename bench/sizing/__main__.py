@@ -1,4 +1,4 @@
-"""Measures CPU per byte, and prints the tables of docs/sizing.md. See README.md."""
+"""Measures CPU per byte, and projects it to larger machines. See README.md."""
 
 import argparse
 import math

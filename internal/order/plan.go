@@ -1,5 +1,3 @@
-// Package order computes which sample comes at each position of an epoch: it cuts data into blocks, deals them to
-// lanes, and fills each step from the lanes. It is pure arithmetic, with no I/O and no clock. docs/order.md specifies it.
 package order
 
 import (

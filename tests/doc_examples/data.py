@@ -22,12 +22,11 @@ def jpeg(i):
     return file.getvalue()
 
 
-def _fields(i, masks):
+def _fields(i):
     np.save(array := io.BytesIO(), np.eye(4, dtype=np.float32)[i % 4])
-    notes = {"width": 8 * i, "lang": ["de", "en", "fr"][i % 3], "score": i / 100, "patient": i // 4}
+    notes = {"width": 8 * i}
     return {
         "jpg": jpeg(i),
-        **({"seg.png": b"mask"} if masks and i % 2 else {}),
         "cls": b"%d" % (i % 4),
         "txt": b"caption %d" % i,
         "npy": array.getvalue(),
@@ -35,11 +34,9 @@ def _fields(i, masks):
     }
 
 
-def shards(folder, count=4, masks=False):
-    for shard, numbers in enumerate(np.array_split(range(SAMPLES), count)):
-        write_tar(
-            Path(folder, f"train-{shard:04}.tar"), ((f"train/{i:05}", _fields(i, masks)) for i in numbers.tolist())
-        )
+def shards(folder, split="train"):
+    for shard, numbers in enumerate(np.array_split(range(SAMPLES), 4)):
+        write_tar(Path(folder, f"{split}-{shard:04}.tar"), ((f"train/{i:05}", _fields(i)) for i in numbers.tolist()))
     return str(folder)
 
 
@@ -72,35 +69,16 @@ def reviews(folder):
     return files(folder, tables)
 
 
-def configurations(*names):
-    """A Hub repository, in which each configuration has the same two splits."""
-    card, contents = "---\nconfigs:\n", {}
-    for name in names:
-        card += f"- config_name: {name}\n  data_files:\n"
-        for split in ("train", "test"):
-            card += f"  - split: {split}\n    path: {name}/{split}-*\n"
-            contents[f"{name}/{split}-0.parquet"] = parquet(text=[f"{name} {split}"])
-    return {"README.md": card + "---\n", **contents}
+def coco(folder):
+    images = [{"id": i, "file_name": f"{i}.jpg"} for i in range(8)]
+    boxes = [{"image_id": i, "category_id": 1 + i % 2, "bbox": [1, 1, 46, 38], "iscrowd": 0} for i in range(8)]
+    categories = [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}]
+    text = json.dumps({"images": images, "annotations": boxes, "categories": categories})
+    pictures = zipped({f"train2017/{i}.jpg": jpeg(i) for i in range(8)})
+    return files(folder, {"annotations/instances_train2017.json": text, "train2017.zip": pictures})
 
 
-def dicom_series():
-    """Two series of three slices for each of 12 patients, of whom the odd ones are brighter."""
-    import pydicom
-
-    random, contents = np.random.default_rng(0), {}
-    for patient, series, number in np.ndindex(12, 2, 3):
-        image = pydicom.Dataset()
-        image.SOPClassUID, image.SOPInstanceUID = pydicom.uid.CTImageStorage, pydicom.uid.generate_uid()
-        image.InstanceNumber = number
-        pixels = random.integers(0, 8, (48, 48)) + 500 + 3000 * (patient % 2)
-        image.set_pixel_data(pixels.astype(np.uint16), "MONOCHROME2", 12)
-        image.save_as(file := io.BytesIO(), enforce_file_format=True)
-        contents[f"train/P{patient:03}/1.2.840.{patient}.{series}/{number}.dcm"] = file.getvalue()
-    return contents
-
-
-# The next two are written by hand, so that the everyday tests need neither Mosaic nor MXNet. The optional ones
-# read the same bytes with those.
+# The next two are written by hand, so that the tests need neither Mosaic nor MXNet.
 
 
 def mds(folder):

@@ -12,7 +12,7 @@ _HEADING_OR_BLOCK = re.compile(r"^#+ ([^\n]+)|^ *```(\w*)[^\n]*\n(.*?)^ *```", r
 
 @dataclass(frozen=True)
 class Block:
-    section: str  # such as "docs/selection.md#filter"
+    section: str  # such as "docs/python.md#filter"
     number: int  # in its section
     language: str
     code: str

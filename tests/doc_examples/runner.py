@@ -1,6 +1,7 @@
 """The fixture `manual`, which runs blocks as they are printed, in a temporary folder and against MinIO.
 
-The one change is that absolute paths such as /nvme/cache move into that folder.
+Two things change: absolute paths such as /nvme/cache move into that folder, and a training script's line of sizes
+takes the values in `manual.sizes`.
 """
 
 import ast
@@ -19,12 +20,14 @@ from headrace._engine import _executable
 from . import pages
 
 BUCKETS = ("bucket", "mine")
-_ABSOLUTE_PATH = re.compile(r"(?<![\w/.:])/(data|kaggle|mnt|nas|nvme)/")
+_ABSOLUTE_PATH = re.compile(r"(?<![\w/.:])/(data|mnt|nvme)/")
+_SIZES = re.compile(r"^(GLOBAL_BATCH, .* = ).*", re.MULTILINE)
+_ONE_RANK = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
 
 
 class Manual:
     def __init__(self, folder, s3):
-        self.folder, self.s3 = folder, s3
+        self.folder, self.s3, self.sizes = folder, s3, ()
         # What the blocks of one test share.
         self.names = {"__name__": "example", "hr": hr}
 
@@ -49,6 +52,28 @@ class Manual:
             results += {"python": self._python, "sh": self._shell}[block.language](block)
         return results
 
+    def train(self, section, *sizes, torchrun):
+        """Runs a section's script on one rank, and again from its last checkpoint, which must give the same weights.
+
+        The second run is the section's own command, on two ranks, if `torchrun` is set.
+        """
+        import torch
+
+        self.sizes = sizes
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in _ONE_RANK.items():
+                patch.setenv(name, value)
+            self.run(section, 0)
+            unbroken = self.names["model"].state_dict()
+            assert 0 < torch.load("last.pt")["step"] < self.names["step"]
+            if not torchrun:
+                self.run(section, 0)
+                return torch.testing.assert_close(self.names["model"].state_dict(), unbroken)
+        ending = 'torch.save(model.state_dict(), os.environ["RANK"] + ".pt")'
+        Path("train.py").write_text(self.source(section, 0) + ending)
+        self.run(section, 1)
+        return torch.testing.assert_close(torch.load("1.pt"), unbroken, atol=1e-4, rtol=1e-3)
+
     def source(self, section, number=None):
         """The block of a section, for another interpreter or compiler."""
         (block,) = self._find(section, number)
@@ -70,7 +95,8 @@ class Manual:
         return found
 
     def _code(self, block):
-        return _ABSOLUTE_PATH.sub(lambda path: f"{self.folder}{path[0]}", block.code)
+        code = _SIZES.sub(rf"\g<1>{self.sizes}", block.code)
+        return _ABSOLUTE_PATH.sub(lambda path: f"{self.folder}{path[0]}", code)
 
     def _python(self, block):
         values, file = [], self.folder / f"{block.section.partition('#')[2]}-{block.number}.py"
@@ -95,6 +121,8 @@ def manual(minio, tmp_path, monkeypatch):
     for name, value in minio.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", f"{os.path.dirname(_executable())}:{os.environ['PATH']}")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.chdir(tmp_path)
     s3 = local_s3.client(minio)
     for bucket in BUCKETS:

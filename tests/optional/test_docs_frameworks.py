@@ -1,6 +1,5 @@
 """The manual's examples that need a framework, or Go. Each skips where its own is absent."""
 
-import importlib
 import json
 import os
 import shutil
@@ -126,38 +125,6 @@ def test_jax(manual, ds, monkeypatch):
 def test_ray(manual, minio):
     manual.upload("train", data.shards)
     with ray_cluster.start(minio):
-        import ray.train.torch
-        import torch
-
-        manual.run("docs/ray.md#ray", embed=lambda batch: {"red": batch["jpg"][:, 0, 0, 0]})
+        manual.run("docs/integrations.md#ray", embed=lambda batch: {"red": batch["jpg"][:, 0, 0, 0]})
         assert sorted(round(red / 60) for red in hr.open("s3://bucket/embeddings/")[:]["red"]) == LABELS
         assert sorted(hr.open("s3://bucket/shuffled/")[:]["cls"]) == LABELS
-
-        def step(batch, folder=manual.folder):
-            (folder / f"rank-{ray.train.get_context().get_world_rank()}").write_text(str(len(batch["cls"])))
-
-        manual.run("docs/ray.md#ray-train", ray=ray, torch=torch, step=step)
-        ray.train.torch.TorchTrainer(
-            manual.names["train"],
-            train_loop_config={"dataset": hr.open("s3://bucket/train/")},
-            scaling_config=ray.train.ScalingConfig(num_workers=2),
-        ).fit()
-    assert [file.read_text() for file in manual.folder.glob("rank-*")] == [str(SAMPLES // 2)] * 2
-
-
-@needs("flytekit")
-def test_flyte(manual, minio, monkeypatch):
-    monkeypatch.setenv("HOME", str(manual.folder))  # no configuration leads to a cluster
-    monkeypatch.setenv("FLYTE_AWS_ENDPOINT", minio["AWS_ENDPOINT_URL"])
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(f"FLYTE_{name}", minio[name])
-    # Flyte finds a task by its module.
-    imports = "import flytekit, headrace as hr\nfrom flytekit.types.directory import FlyteDirectory\n"
-    (manual.folder / "example_tasks.py").write_text(imports + manual.source("docs/ray.md#flyte"))
-    monkeypatch.syspath_prepend(manual.folder)
-    tasks, labels = importlib.import_module("example_tasks"), []
-    tasks.step = lambda batch: labels.extend(batch["cls"].tolist())
-
-    shards = tasks.FlyteDirectory(manual.upload("train", data.shards))
-    tasks.train(data=shards, index=tasks.build_index(data=shards, run="s3://mine/run"))
-    assert sorted(labels) == LABELS and manual.keys("run/index/manifest", "mine")

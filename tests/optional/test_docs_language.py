@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
+import headrace as hr
 import hubs
 import language_cases as cases
+import numpy as np
 import pytest
 import torch
-from doc_examples.pages import ROOT
+from doc_examples import data
 
 pytest_plugins = ["doc_examples.runner"]
 
 
 @pytest.fixture
 def tok(manual, monkeypatch):
-    for name, value in {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}.items():
+    for name, value in {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}.items():
         monkeypatch.setenv(name, value)
-    cases.write_model(Path("openai-community/gpt2"))
     return cases.write_model(Path("HuggingFaceTB/SmolLM2-135M-Instruct"))
 
 
@@ -30,8 +31,7 @@ def test_from_the_hub(manual, tok, monkeypatch):
             monkeypatch.setenv(name, value)
         servers.tell(f"HuggingFaceFW/fineweb-edu {manual.folder / 'web'}")
         servers.tell(f"HuggingFaceTB/smol-smoltalk {chats}")
-        manual.run("docs/language-models.md#pretraining")
-        assert torch.load("last.pt")["optimizer"]["state"][0]["step"] == 20
+        manual.train("docs/language-models.md#pretrain", 4, 5, 3, torchrun=True)
         model, batch = manual.names["model"].eval(), manual.names["batch"]
         # What follows the end of a document does not depend on it.
         row, start = (batch["position_ids"][:, 1:] == 0).nonzero()[0].tolist()
@@ -42,19 +42,23 @@ def test_from_the_hub(manual, tok, monkeypatch):
         )
         torch.testing.assert_close(before[start + 1 :], after[start + 1 :])
 
-        (done,) = manual.run("docs/language-models.md#fine-tuning-on-chats")
+        (done,) = manual.run("docs/language-models.md#fine-tune-on-chats")
         assert done.global_step == 20 and 0 < done.training_loss < 10
 
 
-def test_on_many_gpus(manual, tok):
+def test_a_mix(manual, tok):
     manual.upload("web", cases.write_web)
     manual.upload("code", cases.write_code)
-    Path("examples").symlink_to(ROOT / "examples")
-    assert manual.run("docs/language-models.md#on-many-gpus")[-1].startswith("step 10: loss")
+    manual.run("docs/language-models.md#mix-sources", tok=tok)
+    for _ in zip(range(10), manual.names["loader"], strict=False):
+        pass
+    assert [source["samples"] for source in manual.names["loader"].stats()["sources"]] == pytest.approx([56, 24], abs=2)
 
 
-def test_tokenizing_once(manual, tok):
+def test_stored_tokens(manual, tok):
     manual.upload("web", cases.write_web)
-    manual.run("docs/language-models.md#tokenizing-once", tok=tok)
-    tokens = sum(len(tok.encode(sample["text"])) + 1 for sample in manual.names["texts"])
+    manual.upload("", data.files, {"train.bin": np.arange(2049, dtype="<u2").tobytes()})
+    manual.run("docs/language-models.md#stored-tokens", tok=tok)
+    tokens = sum(len(tok.encode(sample["text"])) + 1 for sample in hr.open("s3://bucket/web/"))
     assert len(manual.names["stored"]) == (tokens - 1) // 1024
+    assert manual.names["flat"][0]["labels"].tolist() == list(range(1, 2049))

@@ -1,5 +1,5 @@
 // Package index keeps what scans found: a record for each shard, with offsets that are read by range, and a
-// manifest that replaces listing. docs/index.md specifies both files.
+// manifest that replaces listing. docs/stored-formats.md specifies both files.
 package index
 
 import (

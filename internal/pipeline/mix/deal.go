@@ -7,7 +7,8 @@ import (
 )
 
 // Slot j of every step is column j, which one rank reads whatever the number of ranks. Each column deals its own
-// steps to the parts, so a part's lanes stay on one rank. docs/mixing.md specifies this.
+// steps to the parts, so a part's lanes stay on one rank. Part k is read in its own order, with seed + k.
+// A column deals by halving the list of parts: see leftOf. Unshuffled, ranks take the columns of counted data in turn.
 
 // phase is a stretch of the stream with fixed weights, From so many samples after the cut.
 type phase struct {

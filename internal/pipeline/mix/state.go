@@ -13,7 +13,7 @@ import (
 	"headrace/internal/read/loader"
 )
 
-// stateVersion covers state's JSON and the deal, which docs/stored-formats.md and docs/mixing.md specify.
+// stateVersion covers the deal, and state's JSON, which docs/stored-formats.md specifies.
 const stateVersion = 2
 
 const kind = "mix"

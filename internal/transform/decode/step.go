@@ -81,7 +81,7 @@ func Images(_ context.Context, parent *dataset.Dataset, text json.RawMessage) (_
 	if err = cmp.Or(err, m.checkWarps(), m.leftBehind()); err != nil {
 		return nil, err
 	} else if image.Library() == "" {
-		parent.Notify("this build has no libjpeg-turbo, so JPEGs are decoded several times more slowly: see docs/images.md to build with it")
+		parent.Notify("this build has no libjpeg-turbo, so JPEGs are decoded several times more slowly: see docs/production.md to build with it")
 	}
 	return parent.Relabel(m.fields), nil
 }

@@ -1,4 +1,4 @@
-// Package files turns a column of paths or URLs into one of the files' bytes. docs/lists.md describes it.
+// Package files turns a column of paths or URLs into one of the files' bytes. docs/python.md describes it.
 package files
 
 import (

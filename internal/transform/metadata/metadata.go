@@ -1,6 +1,6 @@
 // Package metadata builds a dataset's table of small fields and of the places of its blobs, as one Parquet file.
 // Shards are read into pieces, in parallel; once those have shown the types of JSON fields, they become the table.
-// docs/metadata.md describes it.
+// docs/stored-formats.md describes it.
 package metadata
 
 import (

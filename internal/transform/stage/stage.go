@@ -1,6 +1,6 @@
 // Package stage makes the views that change the number of samples as they are read: a front end's functions, windows
 // of a stream of tokens, and batches by size. Each lane runs its own chain: it takes runs of samples from its blocks,
-// has the functions applied to each, and packs a pool of the results into items. docs/order.md specifies it.
+// has the functions applied to each, and packs a pool of the results into items. Package order specifies it.
 package stage
 
 import (

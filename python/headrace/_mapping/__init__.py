@@ -1,1 +1,1 @@
-"""Applies Python functions to batches: see docs/transforms.md."""
+"""Applies Python functions to batches: see docs/python.md."""

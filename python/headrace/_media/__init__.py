@@ -1,4 +1,4 @@
-"""Video, audio and medical volumes: see docs/video-and-audio.md and docs/volumes.md.
+"""Video, audio and medical volumes: see docs/video-and-audio.md and docs/medical.md.
 
 Libraries do the decoding, and are imported only where it runs. This package chooses the bytes that they need.
 """

@@ -1,4 +1,4 @@
-"""Worker processes for Python's transforms: see docs/transforms.md."""
+"""Worker processes for Python's transforms: see docs/python.md."""
 
 from dataclasses import replace
 from typing import Any
