@@ -39,6 +39,8 @@ def cold_environment(endpoint: str) -> Iterator[tuple[Path, dict[str, str]]]:
             **dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "bench"),
             **dict.fromkeys(["AWS_REGION", "AWS_DEFAULT_REGION"], "us-east-1"),
             "AWS_EC2_METADATA_DISABLED": "true",
+            # Ray reads these as it is imported. The second keeps it from asking for a route to a public address.
+            **dict.fromkeys(["RAY_USAGE_STATS_ENABLED", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"], "0"),
             "HEADRACE_ENGINE": str(paths.PROGRAMS / "headrace"),
             "PYTHONPATH": os.pathsep.join([str(paths.REPOSITORY / "python"), str(paths.REPOSITORY)]),
         }

@@ -15,7 +15,6 @@ from bench.workloads import LABEL
 def start(source: Source) -> None:
     # Without this file, Ray asks three clouds' metadata services where it runs.
     (Path.home() / "ray_bootstrap_config.yaml").write_text("{}")
-    os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     # Its sockets need a short path.
     os.chdir(Path.home())
     local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "_temp_dir": f"/proc/{os.getpid()}/cwd"}
