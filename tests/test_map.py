@@ -2,7 +2,6 @@ import io
 import json
 import pickle
 import random
-import time
 
 import headrace as hr
 import numpy as np
@@ -12,6 +11,8 @@ import pytest
 import torch
 from headrace._mapping.plan import Plan
 from headrace._mapping.steps import ByPart
+from headrace._workers.pool import Pool
+from headrace._workers.stream import Line
 from support import flat, loaders, payload, real, write_shards
 
 WORKERS = pytest.mark.parametrize("workers", [0, 2])
@@ -116,6 +117,36 @@ def test_the_identity_changes_nothing(tmp_path, output, batched, workers):
     mapped = hr.Loader(ds.map(lambda s: s, batched), 4, num_workers=workers, **options)
     for got, wanted in zip(mapped, hr.Loader(ds, 4, **options), strict=True):
         assert got.equals(wanted) if output == "arrow" else plain(got) == plain(wanted)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_how_a_batch_is_cut_changes_nothing(tmp_path, monkeypatch, seed):
+    chance, count = random.Random(seed), 36
+
+    def holes(values):
+        return [None if chance.random() < 0.1 else value for value in values]
+
+    table = {
+        "i": pa.array(range(count), pa.int16()),
+        "holes": pa.array(holes(range(count)), pa.int8()),
+        "text": holes("é" * chance.randrange(9) for _ in range(count)),
+        "blob": holes(chance.randbytes(chance.choice([0, 5, 40_000])) for _ in range(count)),
+        "tokens": pa.array(holes([i] * (i % 5) for i in range(count)), pa.list_(pa.int16())),
+    }
+    pq.write_table(pa.table(table), tmp_path / "a.parquet")
+    bad = chance.sample(range(count), 2)
+
+    def make(sample):
+        i = sample["i"]
+        assert i not in bad
+        made = {"big": np.full(9000, i), "uneven": torch.full((9000 + i // 4,), i), "small": np.full((2, 2), i)}
+        return {**sample, **made, "holes": sample["holes"] or 0, **({"rare": np.ones(2)} if i // 3 == 4 else {})}
+
+    view = hr.open(tmp_path, on_error="skip").map(make)
+    view = view.map(lambda batch: batch, batched=True) if seed % 2 else view
+    monkeypatch.setattr("headrace._workers.pace.Pace.parts", lambda _, rows: chance.randint(1, rows))
+    here, there = (list(map(plain, hr.Loader(view, 6, num_workers=workers))) for workers in (0, 2))
+    assert here == there
 
 
 @WORKERS
@@ -244,12 +275,23 @@ def test_parts_of_a_mix_get_their_own_functions(ds):
 
 
 @WORKERS
-def test_stats_name_the_bottleneck(ds, workers):
-    slow = hr.Loader(ds.map(lambda s: time.sleep(0.02) or s), 4, num_workers=workers)
+def test_stats_name_the_bottleneck(ds, workers, monkeypatch):
+    """The clock moves only in the function, or while the trainer waits for it."""
+    now = [0.0]
+
+    def tick(result):
+        now[0] += 1
+        return result
+
+    collect = Pool.collect
+    monkeypatch.setattr("time.perf_counter", lambda: now[0])
+    monkeypatch.setattr(Pool, "collect", lambda *arguments: tick(collect(*arguments)))
+    monkeypatch.setattr(Line, "starved_seconds", lambda _: 0)
+    slow = hr.Loader(ds.map(tick), 4, num_workers=workers)
     list(slow)
     stats = slow.stats()
     assert stats["bottleneck"] == "transform" and "num_workers" in stats["advice"]
-    assert stats["transform_seconds"] >= 24 * 0.02 and 0.5 < stats["wait_share"] <= 1
+    assert (stats["transform_seconds"], stats["wait_share"]) == (24, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,19 @@
 import gc
 import os
 import pickle
+import random
 import signal
 import subprocess
 import sys
 import threading
 import time
-import weakref
+from pathlib import Path
 
 import headrace as hr
 import numpy as np
 import psutil
 import pytest
-from support import flat, real, write_shards
+from support import flat, payload, real, write_shards
 
 
 @pytest.fixture
@@ -101,8 +102,9 @@ def test_memory_bounds_the_batches_on_their_way(ds, tmp_path):
     for tried in tmp_path.glob("seen-*"):
         tried.unlink()
     for step, batch in zip(range(12), loader_of(view, 1, memory="128MiB"), strict=False):
-        time.sleep(0.02)
-        assert len(list(tmp_path.glob("seen-*"))) <= step + 3
+        # Half of the memory holds five such batches, two of which are counted as the trainer's.
+        wait_until(lambda step=step: (tmp_path / f"seen-{step + 3}").exists())
+        assert len(list(tmp_path.glob("seen-*"))) == step + 4
         held.append(batch["x"][0, ::4096])
     assert [set(x.tolist()) for x in held] == [{i} for i in range(12)]
 
@@ -205,14 +207,82 @@ def test_workers_use_one_torch_thread(ds):
         torch.set_num_threads(before)
 
 
-def test_memory_is_used_again_only_when_its_batch_is_gone(ds):
-    mapped = ds.map(lambda sample: {"x": np.full((3, 5), sample["__id__"], np.int32)})
-    kept, owners, reused = [], [], 0
-    for number, batch in enumerate(loader_of(mapped, 2, with_ids=True)):
-        reused += any(owner() is batch["x"].base for owner in owners)
-        owners.append(weakref.ref(batch["x"].base))
-        assert batch["x"][:, 2, 4].tolist() == batch["__id__"].tolist()
-        if number % 3 == 0:
-            kept.append((batch["x"][1, 1:], int(batch["__id__"][1])))
-    assert reused > 5
-    assert len(kept) == 11 and all((view == wanted).all() for view, wanted in kept)
+def is_shared(array):
+    address = np.asarray(array).ctypes.data
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        start, end = (int(edge, 16) for edge in line.split()[0].split("-"))
+        if start <= address < end:
+            return "headrace-task" in line
+    return False
+
+
+def large(sample):
+    return {"x": np.full((200, 100), sample["cls"], np.int32), "cls": sample["cls"]}
+
+
+@pytest.mark.parametrize("batch_size", [1, 8])
+@pytest.mark.parametrize("collate_fn", [None, lambda rows: {k: np.stack([r[k] for r in rows]) for k in rows[0]}])
+def test_large_results_are_not_copied_and_their_memory_is_used_again(ds, batch_size, collate_fn):
+    labels, places = [], set()
+    for batch in loader_of(ds.map(large), batch_size, collate_fn=collate_fn, steps=40):
+        assert is_shared(batch["x"]) and (batch["x"].T == batch["cls"]).all()
+        batch["x"] *= 0
+        labels.append(batch["cls"])
+        places.add(batch["x"].ctypes.data >> 12)
+    assert len(places) < 20 and flat(labels) == [i % 64 for i in range(40 * batch_size)]
+
+
+@pytest.mark.parametrize("output", ["numpy", "arrow"])
+@pytest.mark.parametrize("seed", range(2))
+def test_any_part_of_a_batch_that_is_kept_stays_valid(ds, output, seed):
+    chance, kept = random.Random(seed), {}
+    for step, batch in enumerate(loader_of(ds.map(large), 2, output=output)):
+        if chance.random() < 0.5:
+            kept[2 * step + 1] = np.asarray(batch["x"][1].values if output == "arrow" else batch["x"][1])
+        if kept and chance.random() < 0.3:
+            del kept[chance.choice(list(kept))]
+        assert all((row == wanted).all() for wanted, row in kept.items())
+    assert step == 31
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_keeps_the_batch_that_its_parent_drops(ds):
+    batches = iter(loader_of(ds.map(large), 1))
+    first, (wait, go) = next(batches)["x"], os.pipe()
+    if not (child := os.fork()):
+        os.read(wait, 1)
+        os._exit(int(first.any()))
+    del first
+    assert [is_shared(batch["x"]) for batch in batches] == [True] * 63
+    os.write(go, b"+")
+    os.close(wait)
+    os.close(go)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("parts", [1, 4])
+def test_a_function_may_keep_what_it_is_given(ds, monkeypatch, parts):
+    monkeypatch.setattr("headrace._workers.pace.Pace.parts", lambda *_: parts)
+    kept = []
+
+    def collate(rows):
+        kept.extend(rows)
+        return all((row["x"] == row["cls"]).all() for row in kept)
+
+    assert all(loader_of(ds.map(large), 4, collate_fn=collate))
+
+
+def test_samples_do_not_pass_through_the_trainer(ds, monkeypatch):
+    monkeypatch.setattr("headrace._batches.SegmentReader.read", None)
+    assert flat(b["n"] for b in loader_of(ds.map(lambda s: {"n": len(s["bin"])}))) == [
+        len(payload(i)) for i in range(64)
+    ]
+
+
+def test_workers_let_memory_go_after_a_pass(ds):
+    def mapped(pid):
+        return Path(f"/proc/{pid}/maps").read_text().count("headrace-task")
+
+    inherited, loader = mapped("self"), loader_of(ds.map(large).map(with_pid))
+    pids = {int(pid) for batch in loader for pid in batch["pid"]}
+    wait_until(lambda: all(mapped(pid) <= inherited for pid in ("self", *pids)))

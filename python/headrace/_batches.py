@@ -2,9 +2,10 @@
 
 import base64
 import mmap
+import os
 import pickle
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -15,15 +16,23 @@ from ._blob import open_pointer
 from ._columns import ENCODING, NULLS, as_numpy, number_type, numbers, torch_tensors, value_opener
 from ._engine import Error
 from ._opened import Opened
-from ._ragged import converter, shaper
+from ._ragged import converter, is_ragged, shaper
 from ._tensors import Tensors
 
 Output = Literal["torch", "numpy", "arrow"]
+# A batch that is lent stays where the engine wrote it, for other processes to read.
+Reading = Output | Literal["lent"]
 _SHARED = (pa.large_binary(), pa.large_string())
+# From this size on, a call for each value costs less than a second copy.
+_LARGE_VALUE = 8 << 10
 
 
 def read_schema(encoded: str) -> pa.Schema:
     return pa.ipc.open_stream(base64.b64decode(encoded)).schema
+
+
+def pointer_columns(schema: pa.Schema) -> list[str]:
+    return [field.name for field in schema if (field.metadata or {}).get(ENCODING) == b"pointer"]
 
 
 def _unfit(name: str, cause: Exception) -> Error:
@@ -44,7 +53,7 @@ class Converter:
         self.schema = schema
         self.output = output
         self._sources = sources
-        self._pointers = [f.name for f in schema if (f.metadata or {}).get(ENCODING) == b"pointer"]
+        self._pointers = pointer_columns(schema)
         self._with_nulls = {f.name for f in schema if NULLS in (f.metadata or {})}
         tensor = torch_tensors() if output == "torch" else as_numpy
         self._tensors = {field.name: shaper(field, tensor) for field in schema}
@@ -109,10 +118,60 @@ class SegmentReader:
             columns[i] = tensors.as_arrow(array) if self._to_arrow else array
         return self._converter.convert(columns)
 
+    def read_part(self, segment: int, placement: dict[str, Any], part: range) -> dict[str, Any]:
+        """Copies some rows of a lent batch. To read them from the file costs half as much as to map them."""
+        at, own = placement["decoded"], slice(part.start, part.stop)
+        columns = pa.ipc.read_record_batch(pa.py_buffer(_read(segment, at, placement["message"])), self._wire).columns
+        at += _padded(placement["message"])
+        # How these rows are converted depends on the rest of the batch, which is therefore cut off afterwards.
+        uncut = []
+        for i, ((field, is_shared, _), size) in enumerate(zip(self._fields, placement["regions"], strict=True)):
+            if is_shared:
+                columns[i] = _values(segment, at, field, columns[i], part)
+            elif (columns[i].null_count or is_ragged(field)) and columns[i].type != pa.null():
+                uncut.append(field.name)
+            else:
+                columns[i] = columns[i][own]
+            at += _padded(size)
+        at = 0
+        for i, tensors in self._decoded:
+            columns[i], at = tensors.read(segment, at, placement["rows"], part)
+        batch = self._converter.convert(columns)
+        return {name: column[own] if name in uncut else column for name, column in batch.items()}
 
-def _with_values(kind: pa.DataType, lengths: pa.Array, values: bytes) -> pa.Array:
+
+def _read(segment: int, start: int, size: int) -> bytes:
+    data = os.pread(segment, size, start)
+    return data + _read(segment, start + len(data), size - len(data)) if 0 < len(data) < size else data
+
+
+def _values(segment: int, at: int, field: pa.Field, lengths: pa.Array, part: range) -> list[Any]:
+    edges = _offsets(lengths)[part.start : part.stop + 1]
+    start, size = at + int(edges[0]), int(edges[-1] - edges[0])
+    spans = pairwise((edges - edges[0]).tolist())
+    values: list[Any]
+    if size > _LARGE_VALUE * len(part):
+        values = [_read(segment, start + first, end - first) for first, end in spans]
+    else:
+        data = _read(segment, start, size)
+        values = [data[first:end] for first, end in spans]
+    if field.type == pa.large_string():
+        try:
+            values = list(map(bytes.decode, values))
+        except UnicodeDecodeError as cause:
+            raise _unfit(field.name, cause) from cause
+    if lengths.null_count:
+        own = lengths[part.start : part.stop].to_pylist()
+        return [None if length is None else value for value, length in zip(values, own, strict=True)]
+    return values
+
+
+def _offsets(lengths: pa.Array) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(numbers(lengths.fill_null(0) if lengths.null_count else lengths), out=offsets[1:])
-    return pa.Array.from_buffers(
-        kind, len(lengths), [lengths.buffers()[0], pa.py_buffer(offsets), pa.py_buffer(values)]
-    )
+    return offsets
+
+
+def _with_values(kind: pa.DataType, lengths: pa.Array, values: bytes) -> pa.Array:
+    buffers = [lengths.buffers()[0], pa.py_buffer(_offsets(lengths)), pa.py_buffer(values)]
+    return pa.Array.from_buffers(kind, len(lengths), buffers)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from ._batches import Output, SegmentReader, read_schema
+from ._batches import Output, Reading, SegmentReader, read_schema
 from ._engine import Channel, Error
 from ._image import is_random
 from ._mapping.steps import Transform
@@ -212,7 +212,7 @@ class Chain:
         images = (options for step in self.recipe for options in step.get("images", {}).values())
         return random.getrandbits(62) if any(map(is_random, images)) else 0
 
-    def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
+    def stream(self, arguments: dict[str, Any], output: Reading) -> Stream:
         """The engine's batches, before any `map`."""
         request = partial(self.request, "stream", **arguments)
         return EngineStream(request, output, self.allow_pickle, self.blob_sources())

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ._arguments import count
-from ._batches import Output
+from ._batches import Reading
 from ._chain import Chain
 from ._columns import number_type
 from ._dataset import Dataset
@@ -171,9 +171,9 @@ class Mix(Chain):
     def skips_errors(self) -> tuple[bool, ...]:
         return tuple(part.skips_errors()[0] for part in self._parts)
 
-    def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
+    def stream(self, arguments: dict[str, Any], output: Reading) -> Stream:
         stream = super().stream(with_takers(self.works, arguments), output)
-        shows_part = arguments["loader"].get("with_ids") or self.transforms or output == "arrow"
+        shows_part = arguments["loader"].get("with_ids") or self.transforms or output in ("arrow", "lent")
         return stream if shows_part else Amended(stream, _hide_part)
 
     def blob_sources(self) -> tuple[Opened, ...]:

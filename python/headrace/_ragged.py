@@ -34,6 +34,10 @@ def shaper(field: pa.Field, tensor: Tensor) -> Callable[[NDArray[Any]], Any]:
     return convert
 
 
+def is_ragged(field: pa.Field) -> bool:
+    return _RAGGED in (field.metadata or {})
+
+
 def converter(field: pa.Field, tensor: Tensor) -> Callable[[pa.Array], Any]:
     """Is `array_converter`, but gives an array for each row of a column that follows an image."""
     kind, usual = (field.metadata or {}).get(_RAGGED), array_converter(field, tensor)

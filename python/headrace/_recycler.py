@@ -25,14 +25,13 @@ class Recycler:
         """Every view, tensor and Arrow buffer of an array counts here."""
         return sys.getrefcount(self._owners[i])
 
-    def empty(self, shape: Sequence[int], dtype: DTypeLike, ahead: int = 0) -> NDArray[Any]:
-        """`ahead` counts the arrays that may still be on their way to the trainer."""
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
         count = math.prod(shape)
         with self._lock:
             idle = [i for i in range(len(self._owners)) if self._references(i) == self._unreferenced]
             for i in idle:
                 if self._owners[i].dtype == dtype and count <= len(self._owners[i]) <= 2 * count:
                     return self._owners[i][:count].reshape(shape)
-            self._owners = [owner for i, owner in enumerate(self._owners) if i not in idle][1 - _KEPT - ahead :]
+            self._owners = [owner for i, owner in enumerate(self._owners) if i not in idle][1 - _KEPT :]
             self._owners.append(np.empty(count, dtype))
             return self._owners[-1].reshape(shape)

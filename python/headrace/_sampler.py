@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ._batches import Output
+from ._batches import Reading
 from ._chain import Chain
 from ._engine import ArgumentError, Error
 from ._positions import whole_numbers
@@ -19,7 +19,7 @@ _MOST_AHEAD = 1024
 Lot = dict[str, Any]
 
 
-def engine_batches(chain: Chain, arguments: dict[str, Any], output: Output) -> Stream:
+def engine_batches(chain: Chain, arguments: dict[str, Any], output: Reading) -> Stream:
     """The batches before any `map`: in the engine's order, or those of the `Sampler` in the arguments."""
     return _SampledStream(chain, arguments, output) if "sampler" in arguments else chain.stream(arguments, output)
 
@@ -115,7 +115,7 @@ class Sampler:
 class _SampledStream:
     """Has the engine read lot after lot, each from the state that the last one left."""
 
-    def __init__(self, chain: Chain, arguments: dict[str, Any], output: Output) -> None:
+    def __init__(self, chain: Chain, arguments: dict[str, Any], output: Reading) -> None:
         self._chain, self._options, self._output = chain, arguments["loader"], output
         self._state = chain.call("state", **{**arguments, "sampler": {}})
         place = self._state["sampler"]

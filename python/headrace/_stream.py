@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from ._batches import Output, SegmentReader
+from ._batches import Reading, SegmentReader
 from ._engine import Channel
 from ._opened import Opened
-from ._segments import Segments
+from ._segments import LentSegments, Segments
 
 
 @dataclass
@@ -45,24 +45,23 @@ class Amended:
 
 class EngineStream:
     def __init__(
-        self, request: Callable[..., Channel], output: Output, allow_pickle: bool, sources: Sequence[Opened] = ()
+        self, request: Callable[..., Channel], output: Reading, allow_pickle: bool, sources: Sequence[Opened] = ()
     ) -> None:
-        self._channel = channel = request(arrow=output == "arrow")
-        self._reader = SegmentReader(channel.receive()[0], output, allow_pickle, sources)
-        self._segments = Segments(channel)
+        self._channel = channel = request(arrow=output in ("arrow", "lent"), lends=output == "lent")
+        schemas = channel.receive()[0]
+        self._segments: Segments | LentSegments
+        if output == "lent":
+            self._segments = LentSegments(channel, schemas)
+        else:
+            self._segments = Segments(channel, SegmentReader(schemas, output, allow_pickle, sources))
         # Once glibc has seen a block this large freed, it keeps a batch's pages for the next batch. Until then it
         # returns them to the kernel, and faulting them in again costs more than the copy.
         bytes(31 << 20)
 
     def next(self) -> Delivery:
-        segments = self._segments
-        segments.give_back_unused()
+        self._segments.give_back_unused()
         message, descriptor = self._channel.receive()
-        batch = None
-        if "rows" in message:
-            segment = segments.open(message, descriptor)
-            batch = self._reader.read(segment, message, segments.hold(message))
-            segments.done(message)
+        batch = self._segments.take(message, descriptor) if "rows" in message else None
         return Delivery(batch, message.get("rows", 0), message["state"], message["stats"], message.get("following"))
 
     def close(self) -> None:

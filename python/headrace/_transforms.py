@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ._batches import Output
+from ._batches import Output, pointer_columns
 from ._chain import Chain
 from ._engine import ArgumentError, Error, TransformError
 from ._mapping.ahead import FetchedAhead
@@ -76,12 +76,18 @@ def _first_rows(chain: Chain, plan: Plan, faults: tuple[str, ...] = ()) -> Rows:
     raise TransformError(f"map accepts none of the first samples of {chain.label}: {faults[0]}")
 
 
+def forms_of(chain: Chain, plan: Plan) -> Forms | None:
+    """What knows the dataset's ragged columns, unless each batch tells its own."""
+    if chain.batched or has_known_shapes(plan.transforms):
+        return None
+    return _FORMS.setdefault(chain, Forms(batched=plan.head_length < len(plan.transforms)))
+
+
 def _settled(chain: Chain, plan: Plan, rows: Rows, run: Run) -> Rows:
     """Marks the columns that are ragged in the dataset, whatever these rows have, and pads sounds."""
-    if chain.batched or has_known_shapes(plan.transforms):
-        return pad(plan.transforms, rows)
-    forms = _FORMS.setdefault(chain, Forms(batched=plan.head_length < len(plan.transforms)))
-    return pad(plan.transforms, replace(rows, ragged=forms.ragged(rows, _sample(chain, plan, len(rows)), run)))
+    if (forms := forms_of(chain, plan)) is not None:
+        rows = replace(rows, ragged=forms.ragged(rows, _sample(chain, plan, len(rows)), run))
+    return pad(plan.transforms, rows)
 
 
 def _sample(chain: Chain, plan: Plan, size: int) -> Sample:
@@ -105,13 +111,17 @@ def plan_for(chain: Chain, options: dict[str, Any], output: Output, collate_fn: 
     return Plan(chain.transforms, collate_fn, output, stored, shown, chain.skips_errors(), keeps_mask=not is_asked)
 
 
-def untransformed(chain: Chain, arguments: dict[str, Any], plan: Plan) -> Stream:
-    """The engine's batches with their ids, for errors to name, unless these would hide stored columns."""
+def untransformed(chain: Chain, arguments: dict[str, Any], plan: Plan, may_lend: bool = False) -> Stream:
+    """The engine's batches with their ids, for errors to name, unless these would hide stored columns.
+
+    Those with lazy files are never lent, as the files are opened here.
+    """
     options = arguments["loader"]
     with_ids = options.get("with_ids") or not {ID, SOURCE} & set(plan.stored.names)
     options = {**options, "with_ids": with_ids}
     if not any(native.is_lazy for native in natives(plan.transforms)):
-        return engine_batches(chain, {**arguments, "loader": options}, "numpy")
+        lends = may_lend and not pointer_columns(plan.stored)
+        return engine_batches(chain, {**arguments, "loader": options}, "lent" if lends else "numpy")
     room = _AHEAD_MEMORY
     if memory := options.get("memory"):
         options["memory"] = max(LEAST_ENGINE_MEMORY, memory // 2)

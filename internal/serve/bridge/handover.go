@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"headrace/internal/read/fetch"
 )
@@ -13,6 +14,8 @@ const (
 	usualWaiting, mostWaiting, queueBytes = 3, 16, 4 << 20
 	// mostHeld is how many segments the trainer may keep as its tensors. python/headrace/_segments.py has it too.
 	mostHeld = 2
+	// mostLent is that for a trainer that lends them to its workers. With mostWaiting, it stays under heldMark.
+	mostLent = 110
 	// heldMark on a segment's number says that the trainer has read it, and will give it back later.
 	heldMark = 0x80
 )
@@ -30,13 +33,23 @@ type handover struct {
 	ctx      context.Context
 	receipts <-chan byte
 	budget   *fetch.Budget
-	segments [mostWaiting + mostHeld]segment
-	custody  [mostWaiting + mostHeld]custody
+	// lends means that workers read the segments. Those that they have count against the workers' memory.
+	lends    bool
+	segments []segment
+	custody  []custody
 	// queue is how many may wait, and spare how many more may be held.
 	queue, spare int
 	// dropped are the segments that the trainer has yet to hear were freed.
 	dropped  []int
 	reserved int64
+}
+
+func newHandover(ctx context.Context, receipts <-chan byte, lends bool) *handover {
+	count := mostWaiting + mostHeld
+	if lends {
+		count = mostWaiting + mostLent
+	}
+	return &handover{ctx: ctx, receipts: receipts, lends: lends, segments: make([]segment, count), custody: make([]custody, count)}
 }
 
 // queueFor trades overlap for memory as batches grow.
@@ -79,14 +92,24 @@ func (h *handover) reserve(decoded, rest int64) (int, error) {
 			return 0, h.ctx.Err()
 		}
 	}
-	// The trainer holds at most mostHeld, so one is with the engine. The first is the likeliest to be in the cache.
-	chosen, total := -1, int64(0)
+	// The trainer never has all that are not waiting. The first is the likeliest to be in the cache.
+	chosen, total := slices.Index(h.custody, withEngine), size*int64(h.queue)
+	if !h.lends {
+		total = h.trim(chosen, size)
+	}
+	if total > h.reserved {
+		h.reserved = total
+		return chosen, cmp.Or(h.ctx.Err(), h.budget.SetHandover(total, rest))
+	}
+	return chosen, h.ctx.Err()
+}
+
+// trim frees the segments that are no longer needed, and returns what the others take with batches of this size.
+func (h *handover) trim(chosen int, size int64) (total int64) {
 	for n := range h.segments {
 		s := &h.segments[n]
 		switch {
-		case h.custody[n] == withEngine && chosen < 0:
-			chosen = n
-		case n < h.queue+h.spare:
+		case n == chosen || n < h.queue+h.spare:
 		case h.custody[n] != withEngine:
 			total += s.touched
 			continue
@@ -99,11 +122,7 @@ func (h *handover) reserve(decoded, rest int64) (int, error) {
 		}
 		total += max(s.touched, size)
 	}
-	if total > h.reserved {
-		h.reserved = total
-		return chosen, cmp.Or(h.ctx.Err(), h.budget.SetHandover(total, rest))
-	}
-	return chosen, h.ctx.Err()
+	return total
 }
 
 func (h *handover) note(receipt byte) {

@@ -36,6 +36,8 @@ type loaderRequest struct {
 	Loader pipeline.Options `json:"loader"`
 	pipeline.From
 	Arrow bool `json:"arrow"`
+	// Lends means that the trainer passes each segment on to its workers.
+	Lends bool `json:"lends"`
 	// Workers take the tasks of a view's functions.
 	Workers int `json:"workers"`
 }
@@ -90,7 +92,7 @@ func stream(ctx context.Context, x *exchange, r loaderRequest) (any, error) {
 	if queue := x.channel.queue; queue != nil {
 		ctx = withTasks(ctx, queue, r.Workers)
 	}
-	h := handover{ctx: ctx, receipts: x.receipts}
+	h := newHandover(ctx, x.receipts, r.Lends)
 	defer h.close()
 	run, err := pipeline.Start(ctx, x.plan, r.Loader, r.From, h.prepare)
 	if err != nil {
@@ -102,7 +104,7 @@ func stream(ctx context.Context, x *exchange, r loaderRequest) (any, error) {
 		err = x.reply(described, nil)
 	}
 	for e := newEncoder(run.Schema, run.Decoded, r.Arrow); err == nil; {
-		err = deliver(x, run, e, &h)
+		err = deliver(x, run, e, h)
 	}
 	if err == io.EOF {
 		return nil, nil

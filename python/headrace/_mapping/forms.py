@@ -28,18 +28,25 @@ class Forms:
         # A function of whole batches may pad each to its own length.
         self._across_batches = not batched
         self._ragged: frozenset[str] | None = None
-        self._warned: set[str] = set()
+        self._warned: frozenset[str] = frozenset()
+
+    def known(self, rows: Rows) -> frozenset[str] | None:
+        """What `ragged` would say, unless it has something to learn or to warn of first."""
+        shapes = {name: _shapes(column) for name, column in rows.columns.items()}
+        mixed = frozenset(name for name, each in shapes.items() if len(each) > 1)
+        if self._ragged is None:
+            return None if any(len(each) == 1 for each in shapes.values()) else mixed
+        return self._ragged if mixed <= self._ragged | self._warned else None
 
     def ragged(self, rows: Rows, sample: Sample, run: Run) -> frozenset[str]:
         """The columns that are never stacked. The sample is read once, when there first is something to stack."""
-        shapes = {name: _shapes(column) for name, column in rows.columns.items()}
+        if (known := self.known(rows)) is not None:
+            return known
         if self._ragged is None:
-            if not any(len(each) == 1 for each in shapes.values()):
-                return frozenset(name for name, each in shapes.items() if each)
             with contextlib.closing(sample):
                 self._ragged = self._learn(_trials(sample, run))
-        for name in {name for name, each in shapes.items() if len(each) > 1} - self._ragged - self._warned:
-            self._warned.add(name)
+        for name in {name for name, c in rows.columns.items() if len(_shapes(c)) > 1} - self._ragged - self._warned:
+            self._warned |= {name}
             logger.warning(
                 "headrace: after map, column %r has arrays of several shapes, which the samples that were tried did "
                 "not show, so this batch has a list where others have one tensor: give them one shape, "

@@ -2,7 +2,7 @@
 
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -25,14 +25,6 @@ class Padded:
     # A function that changes this has made something else of the sound.
     axes: int
     least: int
-
-
-class PaddedAlready(list[Any]):
-    """Sounds that were read straight into their places in a padded batch."""
-
-    def __init__(self, batch: Any, lengths: Sequence[int]) -> None:
-        super().__init__(row[:length] for row, length in zip(batch, lengths, strict=True))
-        self.batch = batch
 
 
 class Native(ABC):
@@ -92,7 +84,7 @@ def padded_after(transforms: Sequence[Transform]) -> list[Padded]:
     return found
 
 
-def pad(transforms: Sequence[Transform], rows: Rows) -> Rows:
+def pad(transforms: Sequence[Transform], rows: Rows, empty: Callable[..., Any] = np.empty) -> Rows:
     # A function may have cut a sound, so it is measured again, unless a function of batches may have padded it.
     measures = not any(transform.batched for transform in transforms)
     for padded in {each.column: each for each in padded_after(transforms)}.values():
@@ -102,9 +94,8 @@ def pad(transforms: Sequence[Transform], rows: Rows) -> Rows:
         if len({sound.shape[:-1] for sound in sounds}) > 1:
             raise TransformError(f"the sounds in column {padded.column!r} differ in their channels: pass mono=True")
         lengths, column = [sound.shape[-1] for sound in sounds], rows.columns[padded.column]
-        column = column.batch if isinstance(column, PaddedAlready) else column
         if isinstance(column, list) or column.shape[-1] < padded.least:
-            column = np.empty((len(sounds), *sounds[0].shape[:-1], max(padded.least, *lengths)), sounds[0].dtype)
+            column = empty((len(sounds), *sounds[0].shape[:-1], max(padded.least, *lengths)), sounds[0].dtype)
             for row, sound, length in zip(column, sounds, lengths, strict=True):
                 row[..., :length], row[..., length:] = sound, 0
         is_measured = padded.lengths in rows.columns and not measures

@@ -14,7 +14,7 @@ from .. import _sockets
 from .._engine import Error, ending
 from .._mapping.native import CRASHES
 from .._mapping.steps import BadSample
-from .._workers import segment
+from .._workers.segment import Segment
 from .._workers.start import ONE_THREAD, spawn
 
 T = TypeVar("T")
@@ -26,11 +26,11 @@ class _Helper:
     def __init__(self) -> None:
         self.owner = os.getpid()
         self._variables: dict[bytes, bytes] = {}
-        self._segment = segment.new_segment()
+        self._segment = Segment()
         self._bell, theirs = _sockets.pair()
         with theirs:
-            self.process = spawn(serve, theirs.fileno(), self._segment)
-        self.stop = weakref.finalize(self, _stop, self.process, self._bell, self._segment, self.owner)
+            self.process = spawn(serve, theirs.fileno(), self._segment.number)
+        self.stop = weakref.finalize(self, _stop, self.process, self._bell, self.owner)
 
     def usable(self) -> bool:
         return self.owner == os.getpid() and self.stop.alive and self.process.poll() is None
@@ -39,12 +39,13 @@ class _Helper:
         try:
             # An engine that the helper starts must find the credentials that this process has now.
             variables = None if self._variables == (now := dict(os.environb)) else now
-            segment.write(self._segment, (function, variables))
+            self._segment.clear()
+            self._segment.put((function, variables))
             self._variables = now
             with contextlib.suppress(ConnectionError):
                 self._bell.send(b"+", _sockets.NO_SIGNAL)
                 if self._bell.recv(1):
-                    return segment.read([self._segment])  # type: ignore[no-any-return]
+                    return self._segment.get()  # type: ignore[no-any-return]
             if -(code := self.process.wait()) in CRASHES:
                 raise BadSample(f"the decoder crashed on it: {ending(code)}")
             memory = " (memory may have run out)" * (code == -signal.SIGKILL)
@@ -54,9 +55,8 @@ class _Helper:
             raise
 
 
-def _stop(process: "subprocess.Popen[bytes]", bell: Any, shared: int, owner: int) -> None:
+def _stop(process: "subprocess.Popen[bytes]", bell: Any, owner: int) -> None:
     bell.close()
-    os.close(shared)
     if os.getpid() == owner:
         process.kill()
         process.wait()
@@ -77,17 +77,18 @@ def call_apart(function: Callable[[], T]) -> T:
 
 
 def serve(bell: int, shared: int) -> NoReturn:
-    caller = _sockets.adopt(bell)
+    caller, segment = _sockets.adopt(bell), Segment(shared)
     threading.Thread(target=_end_with, args=(bell,), daemon=True).start()
     bytes(31 << 20)  # makes glibc keep freed pages, as in EngineStream
     outcome: tuple[Any, Exception | None]
     with contextlib.suppress(ConnectionError):
         while caller.recv(1):
             try:
-                outcome = _call(*segment.read([shared])), None
+                outcome = _call(*segment.get()), None
             except Exception as error:
                 outcome = None, error
-            segment.write(shared, outcome)
+            segment.clear()
+            segment.put(outcome)
             del outcome
             caller.send(b"+")
     os._exit(0)

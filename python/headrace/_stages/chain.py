@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 
-from .._batches import Output
+from .._batches import Reading
 from .._chain import Chain, NoLengthError
 from .._engine import ArgumentError
 from .._mapping.native import only_decodes
@@ -127,7 +127,7 @@ class Staged(Chain):
             "A Loader has a length with steps="
         )
 
-    def stream(self, arguments: dict[str, Any], output: Output) -> Stream:
+    def stream(self, arguments: dict[str, Any], output: Reading) -> Stream:
         return super().stream(with_takers(self.works, arguments), output)
 
 

@@ -10,10 +10,10 @@ from .._mapping.steps import Function
 from .._stages.chain import only_unpacks
 from .._stages.serving import Server
 from .._stream import Stream
-from .._transforms import LEAST_ENGINE_MEMORY, finisher, plan_for, transformed, untransformed
+from .._transforms import LEAST_ENGINE_MEMORY, finisher, forms_of, plan_for, transformed, untransformed
 from .pool import Pool
 from .start import StartMethod
-from .stream import WorkerStream
+from .stream import Line, WorkerStream
 
 _DEFAULT_ROOM = 512 << 20
 
@@ -45,8 +45,9 @@ class Workers:
             arguments = {**arguments, "takers": self._pool.takers(is_watched=not is_light)}
         if is_light:
             return transformed(chain, arguments, output)
-        source = untransformed(chain, {**arguments, "loader": options}, plan)
-        return WorkerStream(source, plan, finisher(chain, plan), self._pool, room, bool(options["steps"]))
+        source = untransformed(chain, {**arguments, "loader": options}, plan, may_lend=True)
+        line = Line(source, plan, forms_of(chain, plan), chain.allow_pickle, self._pool, room, bool(options["steps"]))
+        return WorkerStream(line, finisher(chain, plan))
 
     def close(self) -> None:
         if self._pool is not None:

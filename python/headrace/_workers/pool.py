@@ -1,58 +1,58 @@
 """A loader's workers, which outlive its passes."""
 
 import contextlib
+import errno
 import itertools
 import os
 import select
-import selectors
 import signal
 import socket
 import struct
+import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from .. import _sockets
 from .._engine import Error, Takers, ending
 from .._mapping.native import CRASHES, natives
 from .._mapping.plan import Plan
-from .serve import REPORT, TASK, Stage, Status
+from .._segments import Descriptor
+from .segment import new_file
+from .serve import REPORT, TASK
 from .start import Process, StartMethod, pickled_plan
+
+CHECK_SECONDS = 1
 
 
 class WorkerDied(Error):
-    def __init__(self, message: str, task: int | None = None) -> None:
+    def __init__(self, message: str, batch: int, part: int) -> None:
         super().__init__(message)
-        self.task = task
-
-
-class Report(NamedTuple):
-    task: int
-    status: int
-    written: int
-    seconds: float
+        self.batch, self.part = batch, part
 
 
 @dataclass
 class _Worker:
     process: Process
     reports: socket.socket
-    task: int | None = None
+    slate: Descriptor
 
 
 class Pool:
+    """Any thread may submit. The rest is for the trainer's."""
+
     def __init__(self, plan: Plan, size: int, method: StartMethod | None) -> None:
         self.size = size
-        self.numbers = itertools.count()
+        self._numbers = itertools.count(1)
         self._owner = os.getpid()
         # Whichever worker is free takes the next datagram, with no word from the trainer.
         self._queue, self._taking = _sockets.pair(socket.SOCK_DGRAM)
         self._workers: list[_Worker] = []
         self._plan, self._method = plan, method
         self._has_decoders = any(natives(plan.transforms))
-        # The tasks that have no result yet.
-        self._open: dict[int, tuple[Stage, int, Sequence[int]]] = {}
+        # The segments of each batch that is not collected yet, and the reports on those that are finished.
+        self._open: dict[int, Sequence[Descriptor]] = {}
+        self._finished: dict[int, tuple[int, float]] = {}
         self.close = weakref.finalize(self, _stop, self._workers, (self._queue, self._taking), self._owner)
         try:
             self._start(size)
@@ -62,95 +62,106 @@ class Pool:
 
     def _start(self, count: int) -> None:
         start = pickled_plan(self._plan, self._method)
-        try:
-            for _ in range(count):
-                ours, theirs = _sockets.pair()
-                with theirs:
-                    process = Process(self._taking.fileno(), theirs.fileno(), self._plan, start)
-                    self._workers.append(_Worker(process, ours))
-        finally:
-            if start is not None:
-                os.close(start)
+        for _ in range(count):
+            (ours, theirs), slate = _sockets.pair(), Descriptor(new_file())
+            with theirs:
+                process = Process((self._taking.fileno(), theirs.fileno(), slate.number), self._plan, start)
+                self._workers.append(_Worker(process, ours, slate))
 
     def usable(self) -> bool:
         alive = self.close.alive and self._owner == os.getpid()
         return alive and all(worker.process.exit_code() is None for worker in self._workers)
 
-    def submit(self, task: int, stage: Stage, size: int, segments: Sequence[int]) -> bool:
-        """Returns False if the queue is full."""
+    def submit(self, parts: int, segments: Sequence[Descriptor], check: Callable[[], None]) -> int:
+        """Returns the batch's number. `check` may raise, to end a wait for room in the queue."""
+        self._open[number := next(self._numbers)] = segments
         try:
-            _sockets.send_descriptors(self._queue, TASK.pack(task, stage, size), segments, socket.MSG_DONTWAIT)
-        except BlockingIOError:
-            return False
-        self._open[task] = stage, size, segments
-        return True
+            for part in range(parts):
+                self._send(TASK.pack(number, part, False), segments, check)
+        except BaseException:
+            self._open.pop(number, None)
+            raise
+        return number
+
+    def _send(self, task: bytes, segments: Sequence[Descriptor], check: Callable[[], None]) -> None:
+        while True:
+            try:
+                return _sockets.send_descriptors(self._queue, task, [s.number for s in segments], socket.MSG_DONTWAIT)
+            except OSError as cause:
+                # The second is the limit on descriptors in all of a user's queues.
+                if cause.errno not in (errno.EAGAIN, errno.ETOOMANYREFS, errno.ENOBUFS):
+                    raise
+            time.sleep(0.005)
+            check()
+
+    def collect(self, number: int) -> tuple[int, float]:
+        """Waits for a batch, and returns where it lies and the seconds it took."""
+        while number not in self._finished:
+            readable, workers = select.poll(), {worker.reports.fileno(): worker for worker in self._workers}
+            for descriptor in workers:
+                readable.register(descriptor, select.POLLIN)
+            if not (events := readable.poll(1000 * CHECK_SECONDS)):
+                self.check()
+            for descriptor, _ in events:
+                self._receive(workers[descriptor])
+        del self._open[number]
+        return self._finished.pop(number)
+
+    def _receive(self, worker: _Worker) -> None:
+        try:
+            number, at, seconds = REPORT.unpack(worker.reports.recv(REPORT.size, socket.MSG_WAITALL))
+        except (OSError, struct.error):
+            return self._replace(worker)
+        if number in self._open:
+            self._finished[number] = at, seconds
 
     def takers(self, is_watched: bool) -> Takers:
-        """Unless a thread watches the workers, the wait for the engine looks for dead ones."""
+        """Unless the trainer watches the workers anyway, the wait for the engine looks for dead ones."""
         return Takers(self._queue, self.size, None if is_watched else self._wait)
 
     def _wait(self, connection: socket.socket) -> None:
         readable = select.poll()
         readable.register(connection, select.POLLIN)
-        while not readable.poll(1000):
+        while not readable.poll(1000 * CHECK_SECONDS):
             self.check()
 
     def cancel(self) -> None:
         """Takes back the tasks that no worker has begun."""
         self._open.clear()
+        self._finished.clear()
         with contextlib.suppress(OSError):
             while True:
                 self._taking.recv(TASK.size, socket.MSG_DONTWAIT)  # which closes the segments that came with it
+        self.forget_segments()
 
-    def watch(self, selector: selectors.BaseSelector) -> None:
+    def forget_segments(self) -> None:
+        """Has the workers unmap them, or their memory would stay."""
         for worker in self._workers:
-            selector.register(worker.reports, selectors.EVENT_READ, worker)
-
-    def receive(self, worker: _Worker) -> Report:
-        try:
-            report = Report(*REPORT.unpack(worker.reports.recv(REPORT.size, socket.MSG_WAITALL)))
-        except (OSError, struct.error):
-            if not self._may_replace(worker):
-                raise _death(worker) from None
-            return self._replace(worker)
-        worker.task = report.task if report.status == Status.STARTED else None
-        if worker.task is None:
-            self._open.pop(report.task, None)
-        return report
-
-    def _may_replace(self, worker: _Worker) -> bool:
-        """Whether a decoder may have crashed it. A task that crashes with the decoders apart has another cause."""
-        if not self._has_decoders or worker.task is None or -(worker.process.exit_code(patience=1) or 0) not in CRASHES:
-            return False
-        return worker.task not in self._open or Stage.CAREFUL not in self._open[worker.task][0]
-
-    def _replace(self, worker: _Worker) -> Report:
-        """The task is done again, in a way that finds the file at fault."""
-        assert worker.task is not None
-        self._start(1)
-        new, task = self._workers.pop(), worker.task
-        with new.reports:  # the old number is being watched
-            os.dup2(new.reports.fileno(), worker.reports.fileno(), inheritable=False)
-        worker.process, worker.task = new.process, None
-        if task in self._open:
-            stage, size, segments = self._open[task]
-            self._open[task] = stage | Stage.CAREFUL, size, segments
-            _sockets.send_descriptors(self._queue, TASK.pack(task, *self._open[task][:2]), segments)
-        return Report(task, Status.STARTED, 0, 0)
+            with contextlib.suppress(OSError):
+                worker.reports.send(b"+", _sockets.NO_SIGNAL | socket.MSG_DONTWAIT)
 
     def check(self) -> None:
-        """Finds a dead worker whose socket is held open by a child of its own."""
-        for worker in self._workers:
-            if worker.process.exit_code() is not None and not self._may_replace(worker):
-                raise _death(worker)
+        """Finds a dead worker even if its socket is held open by a child of its own."""
+        for worker in list(self._workers):
+            if worker.process.exit_code() is not None:
+                self._replace(worker)
 
-
-def _death(worker: _Worker) -> WorkerDied:
-    code = worker.process.exit_code(patience=1)
-    cause = "it closed its socket" if code is None else ending(code)
-    if code == -signal.SIGKILL:
-        cause += " (if memory ran out, lower num_workers or memory=)"
-    return WorkerDied(f"a worker (process {worker.process.pid}) has ended: {cause}", worker.task)
+    def _replace(self, worker: _Worker) -> None:
+        """If a decoder may have crashed it, its task is done again, in a way that finds the file at fault."""
+        code = worker.process.exit_code(patience=1)
+        number, part, was_careful = TASK.unpack(os.pread(worker.slate.number, TASK.size, 0).ljust(TASK.size, b"\0"))
+        if not (self._has_decoders and number and -(code or 0) in CRASHES) or was_careful:
+            cause = "it closed its socket" if code is None else ending(code)
+            if code == -signal.SIGKILL:
+                cause += " (if memory ran out, lower num_workers or memory=)"
+            raise WorkerDied(f"a worker (process {worker.process.pid}) has ended: {cause}", number, part)
+        self._start(1)
+        self._workers.remove(worker)
+        with worker.reports, contextlib.suppress(OSError):  # what it had finished before
+            for done, at, seconds in REPORT.iter_unpack(worker.reports.recv(REPORT.size << 10, socket.MSG_DONTWAIT)):
+                self._finished[done] = at, seconds
+        if number in self._open:
+            self._send(TASK.pack(number, part, True), self._open[number], self.check)
 
 
 def _stop(workers: list[_Worker], queue: Sequence[socket.socket], owner: int) -> None:
@@ -161,3 +172,4 @@ def _stop(workers: list[_Worker], queue: Sequence[socket.socket], owner: int) ->
             worker.process.exit_code(patience=2)
     for end in (*queue, *(worker.reports for worker in workers)):
         end.close()
+    workers.clear()

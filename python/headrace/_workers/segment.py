@@ -1,32 +1,36 @@
-"""Anonymous shared memory, which carries a task to a worker and its result back.
+"""Anonymous shared memory, in which several processes leave values for each other."""
 
-A segment is written and read as a file, which costs no page faults. It holds a pickle and then the arrays of the
-columns that have one shape, which are read straight into their place in the batch.
-"""
-
+import contextlib
 import ctypes
+import fcntl
+import mmap
 import os
 import pickle
+import struct
 import sys
 import tempfile
-from collections.abc import Callable, Container, Sequence
-from dataclasses import dataclass, replace
-from io import BufferedRandom
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
-from .._mapping.collate import Column, as_array, is_tensor
-from .._mapping.native import PaddedAlready
-from .._mapping.pickles import is_plain_tensor, pickler_type, tensor_of
-from .._mapping.rows import Rows, join
+from .._mapping.pickles import pickler_type
+from .._segments import Descriptor, map_file
 
-_BUFFER = 1 << 16
-# Gives the array for a column, by its name, shape and type.
-Empty = Callable[[str, tuple[int, ...], str], Any]
+Memory = NDArray[np.uint8]
+# Where the first value lies. Before it stand the ledger's start and end.
+FIRST = _ALIGNMENT = 64
+_SPAN = struct.Struct("<qq")
+# A smaller array is copied, so that to keep the labels is not to keep the images.
+_LARGE = 1 << 16
+_MADV_POPULATE_WRITE = 23
+_Pickler = pickler_type()
 
 
-def new_segment() -> int:
+def new_file() -> int:
     if sys.platform == "linux":
         # os.memfd_create is missing from a Python that was built for an old C library.
         create = getattr(os, "memfd_create", None)
@@ -37,130 +41,115 @@ def new_segment() -> int:
         return os.dup(file.fileno())
 
 
-def _open(segment: int) -> BufferedRandom:
-    os.lseek(segment, 0, os.SEEK_SET)
-    return open(segment, "r+b", _BUFFER, closefd=False)  # type: ignore[return-value]
+@dataclass
+class Ledger:
+    """What those who share a segment agree on. It lies after all that they have reserved."""
+
+    end: int = FIRST
+    notes: dict[Any, Any] = field(default_factory=dict)
+
+    def reserve(self, size: int) -> int:
+        start, self.end = self.end, self.end + _aligned(size)
+        return start
 
 
-_Pickler = pickler_type()
+def _aligned(size: int) -> int:
+    return -(-size // _ALIGNMENT) * _ALIGNMENT
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Stands in the pickle for a column of arrays."""
+class Segment(Descriptor):
+    """It stays mapped, as mapping a page costs several times the copy that fills it."""
 
-    offset: int
-    shape: tuple[int, ...]
-    dtype: str
-    is_tensor: bool
+    def __init__(self, descriptor: int | None = None) -> None:
+        super().__init__(new_file() if descriptor is None else descriptor)
+        # Each with its address, the longest last. Arrays may still lie in the earlier ones.
+        self._maps: list[tuple[int, mmap.mmap]] = []
 
+    def _mapped(self, end: int) -> mmap.mmap:
+        if not self._maps or len(self._maps[-1][1]) < end:
+            if os.fstat(self.number).st_size < end:  # only under the lock. Untouched pages cost nothing
+                os.ftruncate(self.number, 2 * end + (1 << 20))
+            mapped = map_file(self.number)
+            self._maps.append((np.frombuffer(mapped, np.uint8).ctypes.data, mapped))
+        return self._maps[-1][1]
 
-@dataclass(frozen=True)
-class _Sounds:
-    """Stands for a column of vectors that the batch will pad."""
+    def clear(self) -> None:
+        """Is for a segment that no other process is using."""
+        self._store(Ledger())
 
-    offset: int
-    lengths: list[int]
+    def _store(self, ledger: Ledger) -> None:
+        pickled = pickle.dumps(ledger.notes)
+        mapped = self._mapped(end := ledger.end + len(pickled))
+        mapped[ledger.end : end] = pickled
+        _SPAN.pack_into(mapped, 0, ledger.end, end)
 
+    @contextlib.contextmanager
+    def ledger(self) -> Iterator[Ledger]:
+        """One process has it at a time. This kind of lock ends with its holder."""
+        fcntl.lockf(self.number, fcntl.LOCK_EX)
+        try:
+            start, end = _SPAN.unpack_from(self._mapped(FIRST))
+            yield (ledger := Ledger(start, pickle.loads(self._mapped(end)[start:end])))
+            self._store(ledger)
+        finally:
+            fcntl.lockf(self.number, fcntl.LOCK_UN)
 
-def _are_sounds(column: Column) -> bool:
-    return isinstance(column, list) and all(type(v) is np.ndarray and (v.ndim, v.dtype) == (1, "f4") for v in column)
+    def memory(self) -> Memory:
+        """All of it, as an array that is no view of another."""
+        return np.frombuffer(self._mapped(os.fstat(self.number).st_size), np.uint8)
 
+    def used(self) -> int:
+        """Is for a segment that no other process is using."""
+        return int(_SPAN.unpack_from(self._mapped(FIRST))[0])
 
-def _arrays(column: Column) -> list[Any] | None:
-    """The arrays that hold a column's rows, if these are numbers of one shape and type."""
-    whole = not isinstance(column, list)
-    values = [column] if whole else column
-    if not values or not (type(values[0]) is np.ndarray or is_plain_tensor(values[0])):
-        return None
-    if len(set(map(type, values))) > 1:
-        return None
-    arrays = [as_array(value) for value in values]
-    if len({(type(array), array.shape, array.dtype) for array in arrays}) > 1 or type(arrays[0]) is not np.ndarray:
-        return None
-    first = arrays[0]
-    return arrays if first.ndim > whole and first.size and first.dtype.kind in "biufc" else None
+    def to_fill(self, start: int, size: int) -> Memory:
+        mapped, before = self._mapped(start + size), start % mmap.PAGESIZE
+        if size >= _LARGE and sys.platform == "linux":
+            with contextlib.suppress(OSError):  # in half the time of a fault for each page, since Linux 5.14
+                mapped.madvise(_MADV_POPULATE_WRITE, start - before, before + size)
+        return np.frombuffer(mapped, np.uint8, size, start)
 
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        """An array that `put` need not copy."""
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        if size < _LARGE or np.dtype(dtype).hasobject:
+            return np.empty(shape, dtype)
+        with self.ledger() as ledger:
+            start = ledger.reserve(size)
+        return self.to_fill(start, size).view(dtype).reshape(shape)
 
-def write(segment: int, value: Any, pickler: Any = _Pickler, padded: Container[str] = ()) -> int:
-    """Returns the bytes written."""
-    arrays, offset = [], 0
-    if isinstance(value, Rows):
-        value = replace(value, columns=dict(value.columns))
-        for name, column in value.columns.items():
-            if name in padded and len(value) and _are_sounds(column):
-                value.columns[name] = _Sounds(offset, list(map(len, column)))
-                arrays += column
-                offset += sum(sound.nbytes for sound in column)
-            elif name not in value.ragged and (own := _arrays(column)) is not None:
-                value.columns[name] = _Block(offset, tuple(column[0].shape), own[0].dtype.str, is_tensor(column[0]))
-                arrays += own
-                offset += own[0].nbytes * len(own)
-    with _open(segment) as file:
-        pickler(file, pickle.HIGHEST_PROTOCOL).dump(value)
-        for array in arrays:
-            file.write(np.ascontiguousarray(array).data)
-        return file.tell()
+    def _find(self, buffer: Memory) -> int | None:
+        address = buffer.ctypes.data
+        return next((address - start for start, mapped in self._maps if 0 <= address - start < len(mapped)), None)
 
+    def put(self, value: Any, pickler: Any = _Pickler) -> int:
+        """Returns where it lies: the count and the spans of its pickle and its large buffers, and then those."""
+        pickled: list[Any] = []
+        buffers: list[Memory] = []
 
-def _fresh(_: str, shape: tuple[int, ...], dtype: str) -> Any:
-    return np.empty(shape, dtype)
+        def is_small(buffer: pickle.PickleBuffer) -> bool:
+            if (raw := buffer.raw()).nbytes >= _LARGE:
+                buffers.append(np.frombuffer(raw, np.uint8))
+            return raw.nbytes < _LARGE
 
+        pickler(SimpleNamespace(write=pickled.append), pickle.HIGHEST_PROTOCOL, buffer_callback=is_small).dump(value)
+        pieces = [[np.frombuffer(chunk, np.uint8) for chunk in pickled], *([buffer] for buffer in buffers)]
+        sizes, found = [sum(map(len, piece)) for piece in pieces], [None, *map(self._find, buffers)]
+        with self.ledger() as ledger:
+            at = ledger.reserve(8 + _SPAN.size * len(pieces))
+            starts = [start or ledger.reserve(size) for start, size in zip(found, sizes, strict=True)]
+        mapped = self._mapped(ledger.end)
+        struct.pack_into("<q", mapped, at, len(pieces))
+        for n, (piece, start, size) in enumerate(zip(pieces, starts, sizes, strict=True)):
+            _SPAN.pack_into(mapped, at + 8 + _SPAN.size * n, start, start + size)
+            if found[n] is None:
+                np.concatenate(piece, out=self.to_fill(start, size))
+        return at
 
-def read(segments: Sequence[int], empty: Empty = _fresh) -> Any:
-    """Returns the value in one segment, or the rows of several as one. It shares nothing with them."""
-    parts, starts = [], []
-    for segment in segments:
-        with _open(segment) as file:
-            parts.append(pickle.load(file))
-            starts.append(file.tell())
-    if not isinstance(parts[0], Rows):
-        return parts[0]
-    filled = [entry for entry in zip(parts, segments, starts, strict=True) if len(entry[0])]
-    whole = {}
-    for name in {name for part, _, _ in filled for name, column in part.columns.items() if isinstance(column, _Sounds)}:
-        entries = [entry for entry in filled if isinstance(entry[0].columns.get(name), _Sounds)]
-        sounds, row = _read_sounds(name, entries, empty), 0
-        for part, _, _ in entries:
-            part.columns[name], row = sounds[row : row + len(part)], row + len(part)
-        if len(entries) == len(filled):
-            whole[name] = sounds
-    for name in {name for part, _, _ in filled for name, column in part.columns.items() if isinstance(column, _Block)}:
-        blocks = [part.columns.get(name) for part, _, _ in filled]
-        if all(isinstance(block, _Block) for block in blocks) and len({replace(b, offset=0) for b in blocks}) == 1:
-            whole[name] = _read_blocks(name, filled, empty)
-            for part, _, _ in filled:
-                part.columns[name] = []
-            continue
-        for block, entry in zip(blocks, filled, strict=True):
-            if isinstance(block, _Block):
-                entry[0].columns[name] = _read_blocks(name, [entry], _fresh)
-    rows = join(parts)
-    rows.columns.update(whole)
-    return rows
-
-
-def _read_sounds(name: str, entries: list[tuple[Rows, int, int]], empty: Empty) -> Column:
-    lengths = [length for part, _, _ in entries for length in part.columns[name].lengths]
-    # Widths differ from batch to batch, and an array that is a little larger is more often fit to be used again.
-    size = len(lengths) * max(lengths)
-    batch = empty(name, (1 << size.bit_length(),), "f4")[:size].reshape(len(lengths), max(lengths))
-    rows = iter(batch)
-    for part, segment, start in entries:
-        with _open(segment) as file:
-            file.seek(start + part.columns[name].offset)
-            for length, row in zip(part.columns[name].lengths, rows, strict=False):
-                file.readinto(row[:length].view(np.uint8).data)
-                row[length:] = 0
-    return PaddedAlready(batch, lengths)
-
-
-def _read_blocks(name: str, entries: list[tuple[Rows, int, int]], empty: Empty) -> Column:
-    first, row = entries[0][0].columns[name], 0
-    array = empty(name, (sum(len(part) for part, _, _ in entries), *first.shape), first.dtype)
-    for part, segment, start in entries:
-        with _open(segment) as file:
-            file.seek(start + part.columns[name].offset)
-            file.readinto(array[row : row + len(part)].reshape(-1).view(np.uint8).data)
-        row += len(part)
-    return tensor_of(array) if first.is_tensor else array
+    def get(self, at: int = FIRST, held: Memory | None = None) -> Any:
+        """The value shares nothing with the segment, but for large arrays if its `memory` is held."""
+        memory = self.memory() if held is None else held
+        (count,) = struct.unpack_from("<q", memory.data, at)
+        spans = _SPAN.iter_unpack(memory[at + 8 : at + 8 + _SPAN.size * count].data)
+        pickled, *buffers = (memory[start:end] for start, end in spans)
+        return pickle.loads(pickled.data, buffers=[(b.copy() if held is None else b).data for b in buffers])

@@ -1,67 +1,53 @@
 """A worker's life: it takes tasks from the queue that all share, and reports on a socket of its own."""
 
 import contextlib
-import enum
 import os
 import signal
 import socket
 import struct
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import _sockets
 from .._engine import Error
-from .._mapping.native import Native, padded_after
+from .._mapping.native import Native
 from .._mapping.pickles import pickler_type
 from .._mapping.plan import Plan
-from . import segment
+from .job import Job
+from .segment import Segment
 
-MOST_SEGMENTS = 128
-# A task is its number, its Stage and the size of its batch. Its result replaces what its first segment holds.
-TASK = struct.Struct("<qqq")
-# A report is the task's number, its Status, the bytes of its result and the seconds it took.
-REPORT = struct.Struct("<qqqd")
-
-
-class Stage(enum.IntFlag):
-    HEAD = 1
-    TAIL = 2
-    # A decoder may have crashed on this task, so each now runs in a process apart.
-    CAREFUL = 4
+# A task is a batch's number, one of its parts, and whether a decoder may have crashed on that, so that each now runs
+# in a process apart. With it come the batch's segment and, unless the samples are in that, the engine's.
+TASK = struct.Struct("<qq?")
+# A report is a finished batch's number, where it lies, and the seconds it took.
+REPORT = struct.Struct("<qqd")
 
 
-class Status(enum.IntEnum):
-    STARTED = 0
-    DONE = 1
-    FAILED = 2
-
-
-def serve(tasks: int, reports: int, load_plan: Callable[[], Plan], pickler: Any) -> NoReturn:
-    """Never returns: after a fork, what lies up the stack is the trainer's."""
+def serve(tasks: int, reports: int, slate: int, load_plan: Callable[[], Plan], pickler: Any) -> NoReturn:
+    """Never returns: after a fork, what lies up the stack is the trainer's. The slate names the task at hand."""
     try:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the trainer decides what Ctrl-C means
         queue, trainer = _sockets.adopt(tasks), _sockets.adopt(reports)
-        threading.Thread(target=_end_with, args=(trainer,), daemon=True).start()
+        segments: dict[int, Segment] = {}
+        threading.Thread(target=_follow, args=(trainer, segments), daemon=True).start()
         plan = _prepare(load_plan)
         while True:
-            message, segments, flags, _ = socket.recv_fds(queue, TASK.size, MOST_SEGMENTS)
+            message, descriptors, flags, _ = socket.recv_fds(queue, TASK.size, 2)
             if flags & socket.MSG_CTRUNC:
                 raise Error("a task's shared memory did not arrive: too many files are open (see `ulimit -n`)")
             if len(message) < TASK.size:  # the engine's own, which it gets the answer to
-                _serve_engine(plan, segments, pickler)
+                _serve_engine(plan, descriptors, pickler)
                 continue
-            number, stage, size = TASK.unpack(message)
-            trainer.sendall(REPORT.pack(number, Status.STARTED, 0, 0))
-            began = time.perf_counter()
-            status, written = _run(plan, Stage(stage), size, segments, pickler)
-            for descriptor in segments:
-                os.close(descriptor)
-            flush_output()
-            trainer.sendall(REPORT.pack(number, status, written, time.perf_counter() - began))
+            number, part, is_careful = TASK.unpack(message)
+            Native.may_crash = not is_careful
+            os.pwrite(slate, message, 0)
+            finished = _serve_trainer(plan, part, descriptors, segments, pickler)
+            os.pwrite(slate, bytes(TASK.size), 0)
+            if finished:
+                trainer.sendall(REPORT.pack(number, *finished))
     except ConnectionError:
         pass
     except BaseException:
@@ -79,9 +65,23 @@ def _serve_engine(plan: Plan | str, descriptors: list[int], pickler: Any) -> Non
     flush_output()
 
 
-def _end_with(trainer: socket.socket) -> None:
+def _serve_trainer(
+    plan: Plan | str, part: int, descriptors: list[int], segments: dict[int, Segment], pickler: Any
+) -> tuple[int, float] | None:
+    segment = segments.setdefault(os.fstat(descriptors[0]).st_ino, Segment(descriptors[0]))
+    lent = descriptors[1] if len(descriptors) > 1 else None
+    finished = Job(plan, segment, lent, pickler).do(part)
+    if lent is not None:
+        os.close(lent)
+    flush_output()
+    return finished
+
+
+def _follow(trainer: socket.socket, segments: dict[int, Segment]) -> None:
+    """The trainer says when it has let segments go, and this process ends with it."""
     with contextlib.suppress(OSError):
-        trainer.recv(1)
+        while trainer.recv(4096):
+            segments.clear()
     os._exit(0)
 
 
@@ -103,27 +103,7 @@ def _prepare(load_plan: Callable[[], Plan]) -> Plan | str:
     return plan
 
 
-def _run(plan: Plan | str, stage: Stage, size: int, segments: list[int], pickler: Any) -> tuple[Status, int]:
-    try:
-        if isinstance(plan, str):
-            raise Error(plan)
-        Native.may_crash = Stage.CAREFUL not in stage
-        result = segment.read(segments)
-        if Stage.HEAD in stage:
-            result = plan.head(result)
-        if Stage.TAIL in stage:
-            result = plan.tail(result, size)
-        padded = {each.column for each in padded_after(plan.transforms)}
-        try:
-            return Status.DONE, segment.write(segments[0], result, pickler, padded)
-        except Exception as cause:
-            raise Error(f"a worker cannot send back its result ({cause}): return values that pickle") from cause
-    except Exception as error:
-        message = str(error) if isinstance(error, Error) else f"a worker failed\n\n{traceback.format_exc()}"
-        return Status.FAILED, segment.write(segments[0], message)
-
-
-def serve_spawned(tasks: int, reports: int, start: int) -> NoReturn:
+def serve_spawned(tasks: int, reports: int, slate: int, start: int) -> NoReturn:
     def load_plan() -> Plan:
         with open(start, "rb") as file:
             # All workers share the file's position.
@@ -136,4 +116,4 @@ def serve_spawned(tasks: int, reports: int, start: int) -> NoReturn:
     import cloudpickle
 
     # Classes of the main module came here by value, and only so do they find their way back.
-    serve(tasks, reports, load_plan, pickler_type(cloudpickle.Pickler))
+    serve(tasks, reports, slate, load_plan, pickler_type(cloudpickle.Pickler))

@@ -18,7 +18,8 @@ from .._engine import Error, logger
 from .._mapping.pickles import pickler_type
 from .._mapping.plan import Plan
 from .._mapping.steps import Function
-from . import segment
+from .._segments import Descriptor
+from .segment import new_file
 from .serve import flush_output, serve, serve_spawned
 
 StartMethod = Literal["fork", "spawn"]
@@ -44,16 +45,15 @@ def _fork_is_safe() -> bool:
     )
 
 
-def pickled_plan(plan: Plan, method: StartMethod | None) -> int | None:
-    """Returns a segment with what spawned workers need, or None if workers are forked."""
+def pickled_plan(plan: Plan, method: StartMethod | None) -> Descriptor | None:
+    """Returns a file with what spawned workers need, or None if workers are forked."""
     if method == "fork" or (method is None and _fork_is_safe()):
         return None
-    start = segment.new_segment()
+    start = Descriptor(new_file())
     try:
-        with open(start, "wb", closefd=False) as file:
+        with open(start.number, "wb", closefd=False) as file:
             pickle.dump(("torch" in sys.modules, sys.argv, plan), file, pickle.HIGHEST_PROTOCOL)
     except Exception as cause:
-        os.close(start)
         if method is not None:
             raise Error(f'the functions do not pickle ({cause}): use start_method="fork"') from cause
         logger.warning("headrace: the functions do not pickle (%s), so the workers are forked, threads or not", cause)
@@ -62,9 +62,9 @@ def pickled_plan(plan: Plan, method: StartMethod | None) -> int | None:
 
 
 class Process:
-    def __init__(self, tasks: int, reports: int, plan: Plan, start: int | None) -> None:
-        self._spawned = None if start is None else spawn(serve_spawned, tasks, reports, start)
-        self.pid = _fork(tasks, reports, plan) if self._spawned is None else self._spawned.pid
+    def __init__(self, descriptors: tuple[int, int, int], plan: Plan, start: Descriptor | None) -> None:
+        self._spawned = None if start is None else spawn(serve_spawned, *descriptors, start.number)
+        self.pid = _fork(descriptors, plan) if self._spawned is None else self._spawned.pid
         self._code: int | None = None
 
     def exit_code(self, patience: float = 0) -> int | None:
@@ -101,10 +101,10 @@ def spawn(main: Callable[..., NoReturn], *descriptors: int) -> "subprocess.Popen
     )
 
 
-def _fork(tasks: int, reports: int, plan: Plan) -> int:
+def _fork(descriptors: tuple[int, int, int], plan: Plan) -> int:
     flush_output()  # or the child would print it again
     # The child closes the sockets that it inherits, but for these copies.
-    copies = os.dup(tasks), os.dup(reports)
+    tasks, reports, slate = copies = tuple(map(os.dup, descriptors))
     with warnings.catch_warnings():
         # Python counts the idle threads of OpenMP and Arrow too, which a child does not use.
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -123,4 +123,4 @@ def _fork(tasks: int, reports: int, plan: Plan) -> int:
                 signal.signal(number, signal.SIG_DFL)
         return plan
 
-    serve(*copies, detach, pickler_type())
+    serve(tasks, reports, slate, detach, pickler_type())
