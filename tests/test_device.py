@@ -1,5 +1,8 @@
 import collections
+import contextlib
 import dataclasses
+import threading
+from types import SimpleNamespace
 
 import headrace as hr
 import pytest
@@ -50,6 +53,35 @@ def test_refusals(ds):
         hr.Loader(ds, 8, device=f"cuda:{torch.cuda.device_count()}")
     with pytest.raises(hr.Error, match='needs output="torch"'):
         hr.Loader(ds, 8, device="cpu", output="numpy")
+
+
+def test_a_thread_pins_and_copies_and_the_trainer_waits_for_each_copy(ds, monkeypatch):
+    """With stand-ins for CUDA, which note who calls them."""
+    calls, trainer = [], threading.current_thread()
+
+    def noting(name, result=lambda *_: None):
+        def call(*arguments, **_):
+            calls.append((name, threading.current_thread() is trainer))
+            return result(*arguments)
+
+        return call
+
+    side = SimpleNamespace(record_event=noting("record"))
+    current = SimpleNamespace(wait_event=noting("wait"))
+    for name, value in {
+        "device_count": lambda: 2,
+        "set_device": noting("set_device"),
+        "Stream": lambda _: side,
+        "stream": lambda _: contextlib.nullcontext(),
+        "current_stream": lambda _: current,
+    }.items():
+        monkeypatch.setattr(torch.cuda, name, value)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", noting("pin", torch.clone))
+    monkeypatch.setattr(torch.Tensor, "to", noting("copy", lambda tensor, device: tensor + 100 * device.index))
+    monkeypatch.setattr(torch.Tensor, "record_stream", noting("keep"))
+    assert flat(batch["cls"].tolist() for batch in hr.Loader(ds, 21, device="cuda:1")) == list(range(100, 142))
+    each = [("pin", False), ("copy", False), ("record", False), ("wait", True), ("keep", True)]
+    assert calls == [("set_device", False), *each, *each]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

@@ -3,6 +3,8 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping, MutableMapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from ._engine import ArgumentError
@@ -59,8 +61,13 @@ class _Mover:
         moved = map_tensors(batch, lambda tensor: tensor.to(self._device))
         return lambda: moved
 
+    def close(self) -> None:
+        pass
+
 
 class _CudaMover(_Mover):
+    """Pinning is a copy, so a thread does it while the trainer works."""
+
     def __init__(self, device: Any) -> None:
         import torch
 
@@ -68,8 +75,13 @@ class _CudaMover(_Mover):
         # Plain "cuda" is the device that is current when the pass begins.
         super().__init__(torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index))
         self._side = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
+        # A new thread's current device is the first, on which every rank would otherwise make a context.
+        self._thread = ThreadPoolExecutor(1, "headrace-pin", torch.cuda.set_device, (self._device,))
 
     def start(self, batch: Any) -> Callable[[], Any]:
+        return partial(self._hand_over, self._thread.submit(self._copy, batch))
+
+    def _copy(self, batch: Any) -> tuple[Any, list[Any], Any]:
         copies = []
 
         def move(tensor: Any) -> Any:
@@ -80,17 +92,18 @@ class _CudaMover(_Mover):
             return copies[-1]
 
         with self._cuda.stream(self._side):
-            moved = map_tensors(batch, move)
-            copied = self._side.record_event()
+            return map_tensors(batch, move), copies, self._side.record_event()
 
-        def hand_over() -> Any:
-            current = self._cuda.current_stream(self._device)
-            current.wait_event(copied)
-            for tensor in copies:
-                tensor.record_stream(current)  # or its memory could take a later batch while kernels still read it
-            return moved
+    def _hand_over(self, copying: "Future[tuple[Any, list[Any], Any]]") -> Any:
+        moved, copies, copied = copying.result()
+        current = self._cuda.current_stream(self._device)
+        current.wait_event(copied)
+        for tensor in copies:
+            tensor.record_stream(current)  # or its memory could take a later batch while kernels still read it
+        return moved
 
-        return hand_over
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
 
 
 class AheadStream:
@@ -121,4 +134,5 @@ class AheadStream:
 
     def close(self) -> None:
         self._ahead = None
+        self._mover.close()
         self._source.close()
