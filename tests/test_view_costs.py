@@ -8,6 +8,7 @@ import headrace as hr
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from headrace._engine import Engine
 from support import payload
 from table_cases import labelled
 
@@ -121,3 +122,13 @@ def test_only_the_named_fields_of_a_struct_are_read(tmp_path, s3):
     assert wide.metadata("o")["o"].to_pylist() == first[998:]
     with pytest.raises(hr.Error, match="its fields are text, size"):
         ds.filter("o.size.w > 1 and o.txt = 'a'")
+
+
+@pytest.mark.parametrize(("options", "wanted"), [({}, 0), ({"buckets": "n"}, 1)])
+def test_a_loader_describes_its_view_once_at_most(tmp_path, monkeypatch, options, wanted):
+    pq.write_table(pa.table({"n": [0, 1] * 4}), tmp_path / "a.parquet")
+    view, calls, request = hr.open(tmp_path).filter(lambda sample: sample["__id__"] < 4), [], Engine.request
+    monkeypatch.setattr(Engine, "request", lambda self, call, **rest: calls.append(call) or request(self, call, **rest))
+    batches = hr.Loader(view, 2, with_ids=True, output="numpy", **options)
+    assert sorted(i for batch in batches for i in batch["__id__"]) == [0, 1, 2, 3]
+    assert calls.count("describe") == wanted

@@ -203,6 +203,8 @@ class Mix(Chain):
         view = copy.copy(self)
         view._parts = tuple(map(change, self._parts))
         view._describe()
+        for part in view._parts:
+            part.opened.rest()
         return view
 
     def derive(self, step: dict[str, Any]) -> "Mix":

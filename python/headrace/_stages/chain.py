@@ -67,11 +67,8 @@ class Staged(Chain):
         self.stage, self.later, self._works = stage, tuple(later), {}
         step = {"kind": "stage", "windows": stage.windows, "batches": stage.batches}
         if stage.steps or stage.measured:
-            plan = replace(plan_for(stage.base, {"with_ids": stage.with_ids}, "numpy"), transforms=stage.steps)
-            tokens = (stage.windows["column"] or "") if stage.windows else None
-            work = Work(plan, self.allow_pickle, self.blob_sources(), stage.makes, tokens, stage.budget, stage.buckets)
             identity = " ".join(_kind(each) for each in stage.steps)
-            self._works = {(name := uuid.uuid4().hex): work}
+            self._works = {(name := uuid.uuid4().hex): self._work()}
             tokenizer = stage.lone_tokenizer
             needs = {
                 "reads": stage.reads(),
@@ -82,6 +79,20 @@ class Staged(Chain):
         if stage.makes and not stage.windows:
             self.transforms = (Unpack(stage.steps),)
         self._set_recipe((*stage.base.recipe_for_stream, step, *self.later))
+
+    def _work(self) -> Work:
+        stage = self.stage
+        plan = replace(plan_for(stage.base, {"with_ids": stage.with_ids}, "numpy"), transforms=stage.steps)
+        tokens = (stage.windows["column"] or "") if stage.windows else None
+        return Work(plan, self.allow_pickle, self.blob_sources(), stage.makes, tokens, stage.budget, stage.buckets)
+
+    def showing_ids(self, has_documents: bool) -> "Staged":
+        if has_documents and self.stage.windows:
+            return self.remade(windows={**self.stage.windows, "documents": True}, with_ids=True)
+        view = copy.copy(self)  # nothing changes for the engine, so it is not asked
+        view.stage = replace(self.stage, with_ids=True)
+        view._works = {name: view._work() for name in self._works}
+        return view
 
     @property
     def works(self) -> Mapping[str, Work]:
@@ -184,10 +195,7 @@ def showing_ids(chain: Chain) -> Chain:
     has_documents = all(isinstance(part, Staged) and part.stage.windows for part in chain.sources)
 
     def change(part: Chain) -> Chain:
-        if not isinstance(part, Staged):
-            return part
-        windows = part.stage.windows and {**part.stage.windows, "documents": has_documents}
-        return part.remade(windows=windows, with_ids=True)
+        return part.showing_ids(has_documents) if isinstance(part, Staged) else part
 
     return chain.for_each(change) if any(isinstance(part, Staged) for part in chain.sources) else chain
 
