@@ -225,7 +225,7 @@ def large(sample):
 def test_large_results_are_not_copied_and_their_memory_is_used_again(ds, batch_size, collate_fn):
     labels, places = [], set()
     for batch in loader_of(ds.map(large), batch_size, collate_fn=collate_fn, steps=40):
-        assert is_shared(batch["x"]) and (batch["x"].T == batch["cls"]).all()
+        assert is_shared(batch["x"]) and (batch["cls"] == batch["x"].T).all()
         batch["x"] *= 0
         labels.append(batch["cls"])
         places.add(batch["x"].ctypes.data >> 12)
