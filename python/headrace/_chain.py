@@ -33,8 +33,8 @@ class Chain:
     """A step never changes a chain: it makes a longer one."""
 
     transforms: tuple[Transform, ...] = ()
-    # Whether each of the engine's items is a whole batch, and whether batches say where their documents end.
-    batched = boundaries = False
+    # Whether batches say where their documents end.
+    boundaries = False
 
     def __init__(self, opened: Opened, allow_pickle: bool = False) -> None:
         self.opened = opened
@@ -97,6 +97,11 @@ class Chain:
     def works(self) -> Mapping[str, Any]:
         """What Python does for the engine's lanes, by the name that the recipe has for it."""
         return {}
+
+    @property
+    def batched(self) -> bool:
+        """Whether each of the engine's items is a whole batch."""
+        return False
 
     @property
     def sources(self) -> tuple["Chain", ...]:

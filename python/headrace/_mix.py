@@ -190,6 +190,10 @@ class Mix(Chain):
         return {name: work for part in self._parts for name, work in part.works.items()}
 
     @property
+    def batched(self) -> bool:
+        return any(part.batched for part in self._parts)
+
+    @property
     def sources(self) -> tuple[Chain, ...]:
         return self._parts
 

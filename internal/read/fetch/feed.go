@@ -209,7 +209,8 @@ func concurrency(d *dataset.Dataset) int {
 	return 2048 // the store lets fewer through until more prove useful
 }
 
-func send[T any](ctx context.Context, channel chan<- T, value T) bool {
+// Send returns false if ctx ends first.
+func Send[T any](ctx context.Context, channel chan<- T, value T) bool {
 	select {
 	case channel <- value:
 		return true

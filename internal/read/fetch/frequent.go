@@ -101,7 +101,7 @@ func (f *scattered) preload(merger merger) (offered bool) {
 			requests = append(requests, &request{ids: ids[:merger.together(ids)], piece: newPiece(ids[0], 0), listed: true})
 		}
 		if err := f.measure(requests); err != nil {
-			send(f.Context, f.stretches, stretch{err: err})
+			Send(f.Context, f.stretches, stretch{err: err})
 			return false
 		}
 		for n, r := range requests {
@@ -116,7 +116,7 @@ func (f *scattered) preload(merger merger) (offered bool) {
 			}
 			f.keptBytes += bytes
 		}
-		if !send(f.Context, f.stretches, stretch{preloads: requests}) {
+		if !Send(f.Context, f.stretches, stretch{preloads: requests}) {
 			return false
 		}
 	}

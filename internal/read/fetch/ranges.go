@@ -42,7 +42,7 @@ func (p *planner) scout() {
 		var count int64
 		r.shard, r.row, count = p.Dataset.Find(r.id)
 		count = min(count, samples.Count, longestRun)
-		if ends[turn.Lane] = turn.Item + count; !send(p.Context, locators, struct{}{}) {
+		if ends[turn.Lane] = turn.Item + count; !Send(p.Context, locators, struct{}{}) {
 			return
 		}
 		go func() {
@@ -51,7 +51,7 @@ func (p *planner) scout() {
 			defer guard(shard.URL, &r.err)
 			r.offsets, r.err = p.Dataset.Locate(p.Context, shard, r.row, r.row+count)
 		}()
-		if !send(p.Context, p.runs, r) {
+		if !Send(p.Context, p.runs, r) {
 			return
 		}
 	}

@@ -52,7 +52,7 @@ func (f *Feed) plan(planner func() error) {
 	}
 	if f.planning.err != nil || len(f.planning.slots) > 0 {
 		f.Budget.update(func() { f.Budget.pending++ })
-		send(f.Context, f.batches, f.planning)
+		Send(f.Context, f.batches, f.planning)
 	}
 }
 
@@ -100,7 +100,7 @@ func (f *Feed) hand() error {
 		f.ahead.planned.bytes += batch.bytes
 		f.ahead.planned.reads += batch.reads
 	})
-	if send(f.Context, f.batches, batch) {
+	if Send(f.Context, f.batches, batch) {
 		f.Budget.waitUntil(func() bool { return f.Budget.pending < 3 || f.ahead.due(f.Dataset.Source.Counters) })
 	}
 	return f.Context.Err()
@@ -116,7 +116,7 @@ func (f *Feed) start(p *piece, need need, read func() error) error {
 	if err := f.Budget.acquire(p.charge, need); err != nil {
 		return err
 	}
-	if !send(f.Context, f.readers, struct{}{}) {
+	if !Send(f.Context, f.readers, struct{}{}) {
 		return f.Context.Err()
 	}
 	f.Budget.waitUntil(func() bool { return f.ahead.mayStart(f.cores, f.Dataset.Source.Counters) })

@@ -107,7 +107,7 @@ func (f *scattered) offer(picks []order.Pick, sizes []int) bool {
 	}
 	slots, requests := f.merge(picks, merger)
 	if err := f.measure(requests); err != nil {
-		send(f.Context, f.stretches, stretch{err: err})
+		Send(f.Context, f.stretches, stretch{err: err})
 		return false
 	}
 	var held, passing int64
@@ -123,7 +123,7 @@ func (f *scattered) offer(picks []order.Pick, sizes []int) bool {
 		return f.offer(picks[:first], sizes[:half]) && f.offer(picks[first:], sizes[half:])
 	}
 	f.keep(picks, slots, requests)
-	return send(f.Context, f.stretches, stretch{slots: slots, requests: requests, kept: f.keptPieces, sizes: sizes})
+	return Send(f.Context, f.stretches, stretch{slots: slots, requests: requests, kept: f.keptPieces, sizes: sizes})
 }
 
 // merge finds the requests that serve a stretch, and each pick's row in them.

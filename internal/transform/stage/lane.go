@@ -12,6 +12,7 @@ import (
 	"headrace/internal/catalog/dataset"
 	"headrace/internal/format"
 	"headrace/internal/order"
+	"headrace/internal/read/fetch"
 	"headrace/internal/table"
 )
 
@@ -72,7 +73,7 @@ func (s *stage) startLane(ctx context.Context, course *dataset.Course) *lane {
 	}
 	runs := make(chan *begun, ahead)
 	go l.begin(runs)
-	go func() { send(l.ctx, l.pools, pool{err: l.pack(runs)}) }()
+	go func() { fetch.Send(l.ctx, l.pools, pool{err: l.pack(runs)}) }()
 	return l
 }
 
@@ -85,7 +86,7 @@ func (l *lane) begin(runs chan<- *begun) {
 		if first {
 			b.place = l.course.Place
 		}
-		if !send(l.ctx, runs, b) {
+		if !fetch.Send(l.ctx, runs, b) {
 			return
 		} else if b.err != nil {
 			close(b.done)
@@ -144,7 +145,7 @@ func (l *lane) pack(runs <-chan *begun) (err error) {
 					return err
 				} else if items != nil {
 					pools++
-					if !send(l.ctx, l.pools, pool{items: items, next: *cmp.Or(kept, &next)}) {
+					if !fetch.Send(l.ctx, l.pools, pool{items: items, next: *cmp.Or(kept, &next)}) {
 						return l.ctx.Err()
 					}
 				}

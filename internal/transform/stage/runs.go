@@ -6,6 +6,7 @@ import (
 
 	"headrace/internal/catalog/dataset"
 	"headrace/internal/order"
+	"headrace/internal/read/fetch"
 )
 
 // run is samples that go through the functions together.
@@ -124,11 +125,11 @@ func (v *interleaver) readBlock(n, skip int64, parts chan<- part) bool {
 		}
 		dropped := min(skip, int64(count))
 		skip -= dropped
-		return dropped == int64(count) || send(v.ctx, parts, part{rows: rows[dropped:]})
+		return dropped == int64(count) || fetch.Send(v.ctx, parts, part{rows: rows[dropped:]})
 	}
 	for rows, err := range v.source(v.ctx, v.read, extent, route.Epoch+extent.Pass) {
 		if err != nil {
-			send(v.ctx, parts, part{err: err})
+			fetch.Send(v.ctx, parts, part{err: err})
 			return false
 		}
 		for held = append(held, rows...); len(held) >= int(max(1, route.Window)); {
@@ -141,7 +142,7 @@ func (v *interleaver) readBlock(n, skip int64, parts chan<- part) bool {
 			}
 		}
 	}
-	return give(len(held)) && send(v.ctx, parts, part{endsBlock: true})
+	return give(len(held)) && fetch.Send(v.ctx, parts, part{endsBlock: true})
 }
 
 func permuted[T any](values []T, by order.Permutation) []T {
@@ -150,13 +151,4 @@ func permuted[T any](values []T, by order.Permutation) []T {
 		out[i] = values[by.At(int64(i))]
 	}
 	return out
-}
-
-func send[T any](ctx context.Context, channel chan<- T, value T) bool {
-	select {
-	case channel <- value:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -98,6 +98,10 @@ class Staged(Chain):
     def works(self) -> Mapping[str, Work]:
         return self._works
 
+    @property
+    def batched(self) -> bool:
+        return self.stage.batches is not None
+
     def derive(self, step: dict[str, Any]) -> "Staged":
         kind = step["kind"]
         if kind in _AFTER:
@@ -111,7 +115,7 @@ class Staged(Chain):
     def remade(self, **changes: Any) -> "Staged":
         """The same view, with these changes to its stage."""
         view = Staged(replace(self.stage, **changes), self.later)
-        view.batched, view.boundaries = self.batched, self.boundaries
+        view.boundaries = self.boundaries
         return view.with_transforms(*self.transforms)
 
     def on(self, sources: Mapping[Opened, Opened]) -> "Staged":
@@ -208,7 +212,6 @@ def in_batches(chain: Chain, size: int | Budget, buckets: str | None, drop_last:
     batches = {"budget": budget.size} if budget else {"rows": size, "whole": drop_last}
     settings = {**batches, "columns": [budget.by if budget else "", buckets or ""]}
     view = _restaged(chain, "Budget" if budget else "buckets", batches=settings, budget=budget, buckets=buckets)
-    view.batched = True
     if not (budget and pads) or _can_wait(view, [budget.by]):
         return view
     return view.with_transforms(*view.transforms, PadToLongest(budget.by))

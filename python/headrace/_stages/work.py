@@ -59,14 +59,12 @@ class Work:
         while answer.done < size and not 0 < most_bytes <= weight:
             part = range(answer.done, min(size, answer.done + count))
             done = self._measured(apply(self.plan.transforms, rows.take(part)), answer)
-            answer.done, answer.rows, answer.skipped = (
-                part.stop,
-                answer.rows + done.slots,
-                [*answer.skipped, *done.faults],
-            )
+            answer.done = part.stop
+            answer.rows += done.slots
+            answer.skipped += done.faults
             if self.makes:
-                made += _pickled(done, pickler)
-                weight = sum(len(each) | 0x1FF for each in made)  # the last few bytes may differ between processes
+                made += (pickles := _pickled(done, pickler))
+                weight += sum(len(each) | 0x1FF for each in pickles)  # the last few bytes may differ between processes
             count = max(1, min(8 * answer.done, (most_bytes - weight) * answer.done // (weight + 1)))
         return replace(answer, values={MADE: made} if self.makes else {})
 
