@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 
 @contextlib.contextmanager
-def serve(url):
+def serve(url, lets_pass=lambda data: True):
+    """A connection is cut where `lets_pass` refuses what the client sends."""
     lengths = []
 
     class Relay(socketserver.BaseRequestHandler):
@@ -17,6 +18,8 @@ def serve(url):
             with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as server, contextlib.suppress(OSError):
                 other = {server: self.request, self.request: server}
                 while data := (source := select.select(list(other), [], [])[0][0]).recv(1 << 20):
+                    if source is not server and not lets_pass(data):
+                        break
                     lengths.append(len(data) * (source is server))
                     other[source].sendall(data)
 

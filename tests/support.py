@@ -4,6 +4,7 @@ import random
 import socket
 import subprocess
 import tarfile
+import time
 
 import headrace as hr
 import numpy as np
@@ -77,6 +78,12 @@ def run_steps(ranks, limit=None, accumulate=1):
 
 def flat(lists):
     return [value for values in lists for value in values]
+
+
+def wait_until(condition):
+    """For what gives no sign by itself. The only limit is the test's own."""
+    while not condition():
+        time.sleep(0.002)
 
 
 def free_port():

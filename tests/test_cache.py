@@ -6,14 +6,14 @@ import random
 import shutil
 import subprocess
 import threading
-import time
 
 import flaky_server
 import headrace as hr
+import psutil
 import pytest
 from headrace._cache import Cache
 from headrace._engine import _executable
-from support import cat, cli, flat, payload, write_shards
+from support import cat, cli, flat, payload, wait_until, write_shards
 
 SIZE = 8000
 
@@ -107,6 +107,12 @@ def test_corrupted_files_are_fetched_again_unseen(data, tmp_path):
         assert bytes_read(data, *arguments[3:]) < 0.01 * size_of(data)
 
 
+def kill_after_work(process, cpu_seconds):
+    wait_until(lambda: process.poll() is not None or sum(psutil.Process(process.pid).cpu_times()[:2]) >= cpu_seconds)
+    process.kill()
+    process.communicate()
+
+
 def test_kill_9_breaks_neither_the_cap_nor_the_data(data, tmp_path):
     cap, chance = size_of(data) // 2, random.Random(0)
     cache = "--cache", tmp_path, "--cache-size", cap
@@ -116,9 +122,7 @@ def test_kill_9_breaks_neither_the_cap_nor_the_data(data, tmp_path):
             sources = data, data / "shard-00[0-6].tar"
             running = [start("bench", each, "--shuffle", "--seed", seed, "--steps", 10**6, *cache) for each in sources]
             for process in running[:: 1 if seed % 2 else -1]:
-                time.sleep(chance.uniform(0.03, 0.15))
-                process.kill()
-                process.communicate()
+                kill_after_work(process, chance.uniform(0.03, 0.25))
         assert cat(data, "--digest", *cache) == cat(data, "--digest")
     assert bytes_read(data, *cache) < 0.7 * size_of(data)
 

@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import stat
-import time
+import tempfile
 from pathlib import Path
 
 import headrace as hr
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import cli, flat, loaders, real, run_steps, write_shards
+from support import cli, flat, loaders, real, run_steps, wait_until, write_shards
 
 HASHED = Path(__file__).parents[1] / "internal/format/mds/testdata/hashed"
 
@@ -26,9 +26,20 @@ def write_lines(path, moved=0):
     return widths
 
 
+def next_tick():
+    """File times move in ticks."""
+
+    def now():
+        with tempfile.TemporaryFile() as file:
+            return os.fstat(file.fileno()).st_mtime_ns
+
+    before = now()
+    wait_until(lambda: now() > before)
+
+
 def rewrite(path, keep_time):
     before = path.stat()
-    time.sleep(0.02)  # file times move in ticks
+    next_tick()
     widths = write_lines(path, moved=30)
     if keep_time:
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -71,7 +82,7 @@ def test_a_rewritten_parquet_file_fails_its_published_index(tmp_path):
 
     write(9001)
     cli("index", tmp_path, "--publish")
-    time.sleep(0.02)
+    next_tick()
     write(9002)
     with pytest.raises(hr.Error, match=r"a.parquet.*has changed"):
         list(hr.open(tmp_path))
@@ -95,7 +106,7 @@ def test_a_copy_resumes_by_its_published_index(tmp_path, copy_file, place):
     whole = run_steps(loaders(hr.open(data), 1, 4, shuffle=True))
     (first,) = loaders(hr.open(data), 1, 4, shuffle=True)
     start = run_steps([first], limit=5)
-    time.sleep(0.02)
+    next_tick()
     copy = shutil.copytree(data.rename(tmp_path / "old"), tmp_path / place, copy_function=copy_file)
     assert start + run_steps(loaders(hr.open(copy), 1, 4, first.state_dict(), shuffle=True)) == whole
     assert not list(Path(os.environ["XDG_CACHE_HOME"]).rglob("shards/*"))
@@ -106,7 +117,7 @@ def test_new_permissions_and_links_are_no_change(tmp_path):
     cli("index", data, "--publish")
     ds = hr.open(data)
     assert ds[0]["cls"] == 0
-    time.sleep(0.02)
+    next_tick()
     (data / "shard-000.tar").chmod(0o400)
     os.link(data / "shard-001.tar", tmp_path / "backup")
     assert [sample["cls"] for sample in ds] == [sample["cls"] for sample in hr.open(data)] == list(range(10))

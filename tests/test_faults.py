@@ -1,7 +1,9 @@
 import contextlib
 import json
+import socket
 import subprocess
 import threading
+from urllib.parse import urlsplit
 
 import flaky_server
 import headrace as hr
@@ -42,9 +44,16 @@ def test_output_is_the_same_across_a_restart_of_the_s3_server(tmp_path, monkeypa
         first.close()
         restart.start()
 
+    def come_back():
+        """Not before a request has failed."""
+        with socket.create_server(("127.0.0.1", urlsplit(variables["AWS_ENDPOINT_URL"]).port)) as listener:
+            listener.settimeout(120)
+            listener.accept()[0].close()
+        second.enter_context(local_s3.serve(tmp_path / "minio", variables))
+
     with contextlib.ExitStack() as first, contextlib.ExitStack() as second:
         variables = first.enter_context(local_s3.serve(tmp_path / "minio"))
-        restart = threading.Timer(0.2, second.enter_context, [local_s3.serve(tmp_path / "minio", variables)])
+        restart = threading.Thread(target=come_back)
         second.callback(lambda: restart.is_alive() and restart.join())
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
@@ -71,7 +80,7 @@ def test_an_outage_warns_while_it_lasts(server):
         finally:
             server.status = 0
         output, notices = process.communicate()
-    assert "has been unavailable" in warning and "503" in warning and "trying for another 9m5" in warning
+    assert "has been unavailable" in warning and "503" in warning and "trying for another 9m" in warning
     assert b"answers again" in notices
     assert json.loads(output)["samples"] == 1000
 

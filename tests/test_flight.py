@@ -1,9 +1,9 @@
 import contextlib
+import itertools
 import json
 import os
 import subprocess
 import sys
-import time
 
 import flight_client
 import headrace as hr
@@ -14,6 +14,7 @@ import pytest
 from flight_client import batches
 from headrace._engine import _executable
 from pyarrow import flight
+from support import wait_until
 from test_decode import RANDOM, shard
 
 
@@ -84,23 +85,39 @@ def test_tokens_and_tls(tmp_path):
             client.get_flight_info(flight.FlightDescriptor.for_path("default"))
 
 
+# gRPC would otherwise size its buffers by how fast the first data came.
+STALLS = """
+import json, sys
+from flight_client import batches, flight
+client = flight.connect(sys.argv[1], generic_options=[("grpc.http2.bdp_probe", 0)])
+next(stream := batches(client, None, **json.loads(sys.argv[2])))
+print("stalled", flush=True)
+input()
+"""
+
+
 def test_a_stalled_client_stops_the_reading_and_a_dead_one_frees_its_stream(tmp_path, s3):
     np.save(tmp_path / "a.npy", np.zeros((400, 50_000), np.uint8))
-    ticket = {"batch_size": 8, "steps": 10**9}
-    stall = "import sys; from flight_client import *; it = batches(flight.connect(sys.argv[1]), None, **%r)"
-    with serving(s3.upload(tmp_path), "--memory", "100MB", "--max-streams", "1") as (url, server):
-        command = [sys.executable, "-c", stall % ticket + "; next(it); print(flush=True); input()", url]
+    ticket, batch_bytes = {"batch_size": 8, "steps": 10**9}, 400_000
+
+    def is_served():
+        try:
+            return next(batches(flight.connect(url), None, **ticket))[0].num_rows == 8
+        except pa.ArrowException as refusal:
+            assert "max-streams" in str(refusal)
+            return False
+
+    with serving(s3.upload(tmp_path), "--memory", "100MB", "--max-streams", "2") as (url, server):
+        command = [sys.executable, "-c", STALLS, url, json.dumps(ticket)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, cwd=os.path.dirname(flight_client.__file__), **pipes) as stalled:
-            stalled.stdout.readline()
-            before = -1
-            while before != (before := server.io_counters().read_chars >> 16):
-                assert before << 16 < 400e6
-                time.sleep(0.5)
-            with pytest.raises(pa.ArrowException, match="max-streams"):
-                next(batches(flight.connect(url), None, **ticket))
+            assert stalled.stdout.readline() == b"stalled\n"
+            # A client that goes on sets the pace: were nothing to stop the other stream, it would read as much.
+            going = batches(flight.connect(url), None, **ticket)
+            taken = batch_bytes * sum(1 for _ in itertools.islice(going, 1250))
+            print(server.io_counters().read_chars, taken)
+            assert taken <= server.io_counters().read_chars < taken + 2 * 100e6
+            assert not is_served()
             stalled.kill()
-        while True:
-            with contextlib.suppress(pa.ArrowException):
-                assert next(batches(flight.connect(url), None, **ticket))[0].num_rows == 8
-                break
+        wait_until(is_served)
+        going.close()

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import headrace as hr
 import numpy as np
@@ -217,12 +216,18 @@ def test_break_and_interrupt_do_not_wait_for_a_stalled_read(path, monkeypatch):
     dataset, release, take = hr.open(path), threading.Event(), Snapshot.take
 
     def stall(self, ids):
-        if ids[0] == 700:
-            time.sleep(1)  # Python misses a signal that comes just before a system call
+        # Python misses a signal that comes just before a system call, so it is sent until it is noticed.
+        while ids[0] == 700 and not noticed and not release.wait(0.05):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         release.wait()
         return take(self, ids)
 
+    def interrupt_once(*_):
+        if not noticed:
+            noticed.append(True)
+            raise KeyboardInterrupt
+
+    noticed, before = [], signal.signal(signal.SIGINT, interrupt_once)
     try:
         loader = hr.Loader(dataset, 4, shuffle=False)
         batches = iter(loader)
@@ -235,6 +240,7 @@ def test_break_and_interrupt_do_not_wait_for_a_stalled_read(path, monkeypatch):
             dataset[700]
     finally:
         release.set()
+        signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize(

@@ -1,30 +1,45 @@
 """Interruptions, refusals and appends."""
 
+import itertools
 import json
 import os
 import pickle
 import random
+import re
+import shutil
 import subprocess
-import time
+import threading
 
+import counting_relay
 import headrace as hr
 import pytest
 from headrace._engine import _executable
 from headrace._pack import finish_pack, pack, plan_pack, write_shards
 from pack_support import by_key, digests, shards, write_files
-from support import cli, flat, payload
+from support import cli, flat, payload, wait_until
 from support import write_shards as write_tars
 
 
-def kill_when(arguments, condition, delay):
-    """Returns whether the process was still at work."""
-    with subprocess.Popen([_executable(), "pack", *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None and not condition():
-            time.sleep(0.001)
-        time.sleep(delay)
+def start_pack(*arguments):
+    return subprocess.Popen([_executable(), "pack", *map(str, arguments)], stdout=subprocess.DEVNULL)
+
+
+def kill_at_request(s3, arguments, request, number):
+    """Kills a pack as it sends such a request for that time. The server never gets it."""
+    count, reached = itertools.count(1), threading.Event()
+
+    def lets_pass(data):
+        if re.match(request, data) and next(count) >= number:
+            reached.set()
+        return not reached.is_set()
+
+    with (
+        counting_relay.serve(s3.variables["AWS_ENDPOINT_URL"], lets_pass) as (url, _),
+        start_pack(*arguments, f"--storage-option=endpoint={url}") as process,
+    ):
+        wait_until(lambda: reached.is_set() or process.poll() is not None)
         process.kill()
-    assert process.returncode in (0, -9)
-    return process.returncode != 0
+    assert process.returncode == -9
 
 
 def test_kill_9_on_s3_leaves_the_same_shards_and_no_stray_uploads(tmp_path, s3):
@@ -35,24 +50,21 @@ def test_kill_9_on_s3_leaves_the_same_shards_and_no_stray_uploads(tmp_path, s3):
     def uploads():
         return len(s3.client.list_multipart_uploads(Bucket=s3.name).get("Uploads", []))
 
-    rng, strays = random.Random(1), 0
-    for attempt in range(4):
-        before = s3.client.list_multipart_uploads(Bucket=s3.name).get("Uploads", [])
-
-        def has_begun(before=before):
-            return any(u not in before for u in s3.client.list_multipart_uploads(Bucket=s3.name).get("Uploads", []))
-
-        kill_when([source, f"{s3.url}/out", *flags], has_begun, attempt and rng.uniform(0, 0.4))
-        strays += uploads()
-        if attempt == 0:
-            with pytest.raises(hr.Error):
-                hr.open(f"{s3.url}/out")
-    assert strays, "no kill met an upload"
+    part, completion, manifest = rb"PUT \S*partNumber=", rb"POST \S*uploadId=", rb"PUT \S*/pack\.json"
+    for request, number in (part, 1), (completion, 2), (part, 3), (manifest, 1):
+        kill_at_request(s3, [source, f"{s3.url}/out", *flags], request, number)
+        assert uploads() or request == manifest
+        with pytest.raises(hr.Error):
+            hr.open(f"{s3.url}/out")
     cli("pack", source, f"{s3.url}/out", *flags)
     s3.download(tmp_path / "copy")
     assert digests(tmp_path / "copy/out") == digests(tmp_path / "unbroken") and len(shards(tmp_path / "unbroken")) > 5
     assert uploads() == 0 and not (tmp_path / "copy/out/_headrace/packing").exists()
     assert "no damage" in cli("verify", tmp_path / "copy/out").stdout
+
+
+def wait_for_shards(process, folder, count):
+    wait_until(lambda: process.poll() is not None or (folder.exists() and len(shards(folder)) >= count))
 
 
 @pytest.mark.parametrize(
@@ -68,18 +80,20 @@ def test_kill_9_at_random_points_in_a_folder(tmp_path, suffix, flags):
     source, out = write_tars(tmp_path / "in", [150] * 4, 5000, suffix), tmp_path / "out"
     flags = [*flags, "--shard-size", "100KB"]
     cli("pack", source, tmp_path / "unbroken", *flags)
-    expected, rng, killed = digests(tmp_path / "unbroken"), random.Random(2), 0
-    for share in (0, 0.3, 0.7, 1):
-
-        def far_enough(share=share):
-            return out.exists() and len(shards(out)) >= share * len(expected)
-
-        killed += kill_when([source, out, *flags], far_enough, rng.uniform(0, 0.004))
-        if shards(out) and not (out / "_headrace/pack.json").exists():
-            with pytest.raises(hr.Error, match="only partly packed"):
-                hr.open(out)
-    cli("pack", source, out, *flags)
-    assert killed and digests(out) == expected
+    expected, killed = digests(tmp_path / "unbroken"), False
+    while not killed:  # on a busy machine, the pack may end before any kill
+        shutil.rmtree(out, ignore_errors=True)
+        for share in (0, 0.3, 0.7, 1):
+            with start_pack(source, out, *flags) as process:
+                wait_for_shards(process, out, share * len(expected))
+                process.kill()
+            assert process.returncode in (0, -9)
+            killed |= process.returncode == -9
+            if shards(out) and not (out / "_headrace/pack.json").exists():
+                with pytest.raises(hr.Error, match="only partly packed"):
+                    hr.open(out)
+        cli("pack", source, out, *flags)
+        assert digests(out) == expected
     left = [name for _, folders, files in os.walk(out) for name in folders + files]
     assert not [name for name in left if name.startswith(".") or name == "packing"]
 

@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -11,21 +12,24 @@ import (
 )
 
 func TestAnIdlePartHoldsUpNoOther(t *testing.T) {
-	whole := NewBudget(t.Context(), 452<<20, nil) // 300 MiB for data
-	ctx, end := context.WithCancel(t.Context())
-	defer end()
-	idle, busy := whole.Part(ctx), whole.Part(t.Context())
-	require.EqualValues(t, 150<<20, idle.dataLimit())
-	require.NoError(t, idle.acquire(150<<20, batchNeed))
-	idle.update(func() { idle.pending++ })
+	synctest.Test(t, func(t *testing.T) {
+		whole := NewBudget(t.Context(), 452<<20, nil) // 300 MiB for data
+		ctx, end := context.WithCancel(t.Context())
+		defer end()
+		idle, busy := whole.Part(ctx), whole.Part(t.Context())
+		require.EqualValues(t, 150<<20, idle.dataLimit())
+		require.NoError(t, idle.acquire(150<<20, batchNeed))
+		idle.update(func() { idle.pending++ })
 
-	require.NoError(t, busy.acquire(200<<20, batchNeed))
-	require.EqualValues(t, 300<<20, idle.dataLimit()+busy.dataLimit())
-	idle.update(func() { idle.pending-- })
-	require.ErrorContains(t, idle.acquire(1<<20, batchNeed), "raise memory")
+		require.NoError(t, busy.acquire(200<<20, batchNeed))
+		require.EqualValues(t, 300<<20, idle.dataLimit()+busy.dataLimit())
+		idle.update(func() { idle.pending-- })
+		require.ErrorContains(t, idle.acquire(1<<20, batchNeed), "raise memory")
 
-	end()
-	require.Eventually(t, func() bool { return busy.dataLimit() == 300<<20 }, 5*time.Second, time.Millisecond)
+		end()
+		synctest.Wait()
+		require.EqualValues(t, 300<<20, busy.dataLimit())
+	})
 }
 
 func TestReadAheadGrowsOnlyForASlowStoreAndAQuickTrainer(t *testing.T) {

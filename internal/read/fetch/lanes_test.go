@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -157,15 +158,19 @@ func TestReadsThatLagChangeNeitherTheSamplesNorTheMarks(t *testing.T) {
 }
 
 func TestAFeedReadsLittleAheadAndClosesItsStreams(t *testing.T) {
-	r := &rows{counts: slices.Repeat([]int64{1 << 20}, 8)}
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	feed := r.start(ctx, 0, 100<<10, true)
-	_, err := feed.Next(batchSize)
-	require.NoError(t, err)
-	require.Never(t, func() bool { return r.decoded.Load()*rowBytes > 2*firstAhead }, 200*time.Millisecond, 10*time.Millisecond)
-	cancel()
-	require.Eventually(t, func() bool { return r.open.Load() == 0 }, 10*time.Second, time.Millisecond)
+	synctest.Test(t, func(t *testing.T) {
+		r := &rows{counts: slices.Repeat([]int64{1 << 20}, 8)}
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		feed := r.start(ctx, 0, 100<<10, true)
+		_, err := feed.Next(batchSize)
+		require.NoError(t, err)
+		synctest.Wait()
+		require.LessOrEqual(t, r.decoded.Load()*rowBytes, int64(2*firstAhead))
+		cancel()
+		synctest.Wait()
+		require.Zero(t, r.open.Load())
+	})
 }
 
 func TestAFeedEndsWithTheCause(t *testing.T) {

@@ -105,11 +105,13 @@ func TestRateLimitsAreHonoured(t *testing.T) {
 		_, err := s.Stat(t.Context(), "b.tar")
 		var transient *store.TransientError
 		require.ErrorAs(t, err, &transient)
-		require.True(t, transient.Busy && transient.After > 0 && transient.After <= time.Second)
+		require.True(t, transient.Busy && transient.After > time.Hour/2 && transient.After <= time.Hour)
 		require.EqualValues(t, 2, hub.Requests.Load())
 
 		hub.Quota.Store(100)
-		time.Sleep(transient.After)
+		for _, used := range []*limit{&s.apiLimit, &s.resolveLimit} {
+			used.until.Store(new(time.Now())) // the hour is over
+		}
 		_, err = s.Stat(t.Context(), "b.tar")
 		require.NoError(t, err)
 	}

@@ -24,7 +24,7 @@ type Hub struct {
 	Files *FileServer
 	// Requests counts all requests, Resolves those for a file's link, and Commits the commits.
 	Requests, Resolves, Commits atomic.Int64
-	// Quota is how many more requests pass before the rate limit, which then names a wait of one second.
+	// Quota is how many more requests pass before the rate limit, which then names a wait of an hour.
 	Quota atomic.Int64
 	// Windowed applies the quotas of a free account in place of that. A window lasts until a second after one is used up.
 	Windowed atomic.Bool
@@ -114,13 +114,13 @@ func StartHub() *Hub {
 	routes.HandleFunc("POST /api/complete_multipart", h.completeParts)
 	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h.Requests.Add(1)
-		left := h.Quota.Add(-1)
+		left, seconds := h.Quota.Add(-1), 3600
 		if h.Windowed.Load() && strings.Contains(r.URL.Path, "/resolve") {
-			left = h.Resolver.take(5000)
+			left, seconds = h.Resolver.take(5000), 1
 		} else if h.Windowed.Load() {
-			left = h.API.take(1000)
+			left, seconds = h.API.take(1000), 1
 		}
-		if w.Header().Set("RateLimit", fmt.Sprintf(`"api";r=%d;t=1`, max(0, left))); left < 0 {
+		if w.Header().Set("RateLimit", fmt.Sprintf(`"api";r=%d;t=%d`, max(0, left), seconds)); left < 0 {
 			refuse(w, http.StatusTooManyRequests, "", "We had to rate limit you")
 			return
 		}

@@ -1,6 +1,7 @@
 package s3
 
 import (
+	"context"
 	"crypto/md5"
 	"encoding/base64"
 	"fmt"
@@ -65,14 +66,25 @@ func TestARoleBehindTheHopLimit(t *testing.T) {
 	}
 }
 
+type afterStat struct {
+	store.Store
+	then func()
+}
+
+func (s afterStat) Stat(ctx context.Context, key string) (store.Info, error) {
+	defer s.then()
+	return s.Store.Stat(ctx, key)
+}
+
 func TestASlowCredentialProcessIsNoOutage(t *testing.T) {
 	endpoint, folder := private(t), t.TempDir()
-	script := fmt.Sprintf("echo run >> %s/runs; sleep 3; echo '%s'", folder, issued)
+	script := fmt.Sprintf("cd %s; echo run >> runs; until [ -e go ]; do sleep 0.01; done; echo '%s'", folder, issued)
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "login"), []byte(script), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "config"), fmt.Appendf(nil, "[default]\ncredential_process = sh %s/login\n", folder), 0o600))
 	s := open(t, "bucket", map[string]string{"endpoint": endpoint, "config_file": filepath.Join(folder, "config")})
-	impatient := retry.Policy{Backoff: time.Millisecond, MaxBackoff: time.Millisecond, Stall: 2 * keysWait, Queue: time.Hour}
-	_, err := impatient.Wrap(s, nil).Stat(t.Context(), "key")
+	letGo := afterStat{s, func() { _ = os.WriteFile(filepath.Join(folder, "go"), nil, 0o600) }}
+	impatient := retry.Policy{Backoff: time.Millisecond, MaxBackoff: time.Millisecond, Stall: time.Hour, Queue: time.Hour}
+	_, err := impatient.Wrap(letGo, nil).Stat(t.Context(), "key")
 	require.NoError(t, err)
 	runs, err := os.ReadFile(filepath.Join(folder, "runs"))
 	require.NoError(t, err)
