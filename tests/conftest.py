@@ -8,6 +8,8 @@ import numpy  # noqa: F401  (before pyarrow, so that conda's C++ runtime is the 
 import pytest
 from headrace._media import apart
 
+pytest.register_assert_rewrite("launching")
+
 _buckets = itertools.count()
 
 # A shell's background job starts with Ctrl-C ignored, and some tests send it.

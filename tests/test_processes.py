@@ -1,7 +1,6 @@
 """Crashes, interrupts, forks and launchers."""
 
 import gc
-import json
 import multiprocessing
 import os
 import pickle
@@ -16,7 +15,7 @@ import headrace as hr
 import psutil
 import pytest
 import torch
-from support import flat, free_port, payload, real, write_shards
+from support import flat, payload, real, write_shards
 
 
 @pytest.fixture
@@ -186,31 +185,6 @@ def test_a_batch_script_is_one_rank(data, monkeypatch):
     for name, value in {"SLURM_JOB_ID": "9", "SLURM_PROCID": "0", "SLURM_NTASKS": "8"}.items():
         monkeypatch.setenv(name, value)
     assert len(hr.Loader(hr.open(data), 1)) == 200
-
-
-@pytest.mark.parametrize("index", [True, False])
-def test_torchrun_resumes_on_another_world_size(data, tmp_path, s3, index):
-    url, state = s3.upload(data), tmp_path / "state.json"
-
-    def torchrun(ranks, steps):
-        launch = [
-            "-m",
-            "torch.distributed.run",
-            f"--nproc-per-node={ranks}",
-            "--master-addr=127.0.0.1",
-            f"--master-port={free_port()}",
-        ]
-        worker = [Path(__file__).with_name("torchrun_worker.py"), url, state, steps, index]
-        result = subprocess.run(
-            [sys.executable, *launch, *map(str, worker)], capture_output=True, text=True, timeout=200
-        )
-        assert result.returncode == 0, result.stderr
-        assert "read again" not in result.stderr, "one rank's state_dict() has the others' places"
-        return [json.loads(line) for line in result.stdout.splitlines() if line.startswith("[")]
-
-    shuffle, length = (True, None) if index else (hr.Shuffle(block=1, window="100KB"), 15)
-    expected = [sorted(real(batch)) for batch in hr.Loader(hr.open(data, index=index), 12, shuffle, steps=length)]
-    assert torchrun(3, 14) + torchrun(2, 100) == expected
 
 
 def test_the_first_batch_never_waits_for_an_import_of_pandas(data):

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import headrace as hr
 import torch.distributed as dist
 
 source, state, steps = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
-os.environ["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
 dist.init_process_group("gloo")
 index = sys.argv[4] == "True"
 shuffle, length = (True, None) if index else (hr.Shuffle(block=1, window="100KB"), 15)
@@ -21,7 +19,7 @@ for batch in itertools.islice(loader, steps):
     everyone = [None] * dist.get_world_size()
     dist.all_gather_object(everyone, batch["cls"][~batch["__pad__"]].tolist())
     if dist.get_rank() == 0:
-        print(json.dumps(sorted(itertools.chain(*everyone))), flush=True)
+        print(f"step {sorted(itertools.chain(*everyone))}", flush=True)
 if dist.get_rank() == 1:
     state.write_text(json.dumps(loader.state_dict()))
 dist.barrier()

@@ -6,13 +6,12 @@ import itertools
 import json
 import os
 import re
-import signal
 
 import headrace as hr
 import pytest
 import training
+from launching import launch, own_fork_server, require_exact_resumes  # noqa: F401
 from support import free_port
-from trainer_runs import launch
 from training import numbers
 
 
@@ -26,26 +25,22 @@ def data(tmp_path):
     return training.write_digits(tmp_path / "data")
 
 
+# tests/test_distributed.py does this for Lightning and Transformers.
 @pytest.mark.parametrize(
-    ("framework", "seed"),
+    "framework",
     [
-        pytest.param("lightning", 0, marks=needs("lightning")),
-        pytest.param("accelerate", 0, marks=needs("accelerate")),
-        pytest.param("transformers", 42, marks=needs("transformers", "accelerate")),
-        pytest.param("torchdata", 0, marks=needs("torchdata")),
-        pytest.param("jax", 0, marks=needs("jax", "orbax")),
+        pytest.param("accelerate", marks=needs("accelerate")),
+        pytest.param("torchdata", marks=needs("torchdata")),
+        pytest.param("jax", marks=needs("jax", "orbax")),
     ],
 )
-def test_an_example_is_killed_and_resumes_within_an_epoch_and_at_its_end(data, tmp_path, monkeypatch, framework, seed):
-    steps = training.unbroken(data, seed)
-    for kill_at, first, end in (8, 0, 7), (8, 5, 12), (0, 10, 20):
+def test_an_example_is_killed_and_resumes_within_an_epoch_and_at_its_end(tmp_path, monkeypatch, framework):
+    def new_coordinator():
         address = f"127.0.0.1:{free_port()}"
         monkeypatch.setenv("JAX_COORDINATOR_ADDRESS", address)
         monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", address)
-        logs = tmp_path / f"from-{first}"
-        codes = launch(training.run_example, logs, kill_at, f"train_{framework}.py", data, tmp_path / "checkpoints")
-        assert codes[1] == -signal.SIGKILL if kill_at else codes == [0, 0]
-        assert training.noted(logs) == steps[first:end]
+
+    require_exact_resumes(tmp_path, f"train_{framework}.py", before_each=new_coordinator)
 
 
 def fit_with_lightning(loader, folder, resume, callbacks=(), saving=None, validation=None, **options):

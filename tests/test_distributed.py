@@ -1,8 +1,9 @@
-"""DistributedDataParallel under torchrun."""
+"""Real training on several processes: under torchrun, with Lightning, and with Transformers' Trainer."""
 
+import json
 import os
+import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,25 +11,16 @@ import headrace as hr
 import pytest
 import torch
 import training
-from support import free_port
+from launching import own_fork_server, require_exact_resumes, torchrun  # noqa: F401
+from support import real, write_shards
 from torch import nn
-
-# The ranks are forked from torchrun, so that PyTorch is imported once.
-TORCHRUN = "import numpy, torch._dynamo; from torch.distributed.run import main; main()"
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks a process that has loaded PyTorch")
 
 
-def torchrun(ranks, *command):
-    options = [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    path = os.pathsep.join([str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])])
-    return subprocess.run(
-        [sys.executable, "-c", TORCHRUN, *options, "--start-method=fork", "--run-path", *map(str, command)],
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "PYTHONPATH": path},
-        capture_output=True,
-        text=True,
-        timeout=250,
-    )
+@pytest.mark.parametrize(("framework", "seed"), [("lightning", 0), ("transformers", 42)])
+def test_a_trainer_is_killed_and_resumes_within_an_epoch_and_at_its_end(tmp_path, framework, seed):
+    require_exact_resumes(tmp_path, f"train_{framework}.py", seed)
 
 
 def weights_of_one_process(data, steps):
@@ -51,8 +43,8 @@ def test_four_ranks_lose_one_and_resume_on_two_and_on_three(tmp_path):
 
     def train(ranks, kill_at=0):
         logs = tmp_path / f"logs-{ranks}"
-        result = torchrun(ranks, training.__file__, logs, kill_at, "train_ddp.py", data, tmp_path / str(ranks))
-        assert training.was_killed(logs) == bool(result.returncode) == bool(kill_at), result.stderr
+        code, said = torchrun(ranks, training.__file__, logs, kill_at, "train_ddp.py", data, tmp_path / str(ranks))
+        assert training.was_killed(logs) == bool(code) == bool(kill_at), said
         assert len(os.listdir(logs)) == ranks
         return training.noted(logs)
 
@@ -62,6 +54,22 @@ def test_four_ranks_lose_one_and_resume_on_two_and_on_three(tmp_path):
         assert train(ranks) == steps[5:]
         trained = torch.load(tmp_path / str(ranks) / "last.pt")["model"]
         torch.testing.assert_close(trained, weights_of_one_process(data, steps))
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_one_ranks_state_resumes_on_another_world_size(tmp_path, s3, index):
+    data, worker = write_shards(tmp_path / "data", [100, 100]), Path(__file__).with_name("torchrun_worker.py")
+    url = s3.upload(data)
+
+    def read(ranks, steps):
+        code, said = torchrun(ranks, worker, url, tmp_path / "state.json", steps, index)
+        assert code == 0, said
+        assert "read again" not in said, "one rank's state_dict() has the others' places"
+        return [json.loads(step) for step in re.findall(r"step (\[.*?\])", said)]
+
+    shuffle, length = (True, None) if index else (hr.Shuffle(block=1, window="100KB"), 15)
+    expected = [sorted(real(batch)) for batch in hr.Loader(hr.open(data, index=index), 12, shuffle, steps=length)]
+    assert read(3, 14) + read(2, 100) == expected
 
 
 SHARING = """
@@ -94,5 +102,5 @@ dist.destroy_process_group()
 
 def test_tensor_parallel_ranks_share_a_data_rank(tmp_path):
     (script := tmp_path / "sharing.py").write_text(SHARING)
-    result = torchrun(4, script, training.write_digits(tmp_path / "data"))
-    assert result.returncode == 0 and result.stdout.count("agreed") == 4, result.stderr
+    code, said = torchrun(4, script, training.write_digits(tmp_path / "data"))
+    assert code == 0 and said.count("agreed") == 4, said
