@@ -7,22 +7,36 @@ TOOLS := $(CURDIR)/build/tools
 export PATH := $(ENV)/bin:$(TOOLS)/bin:$(PATH)
 # The linter's cache holds paths, so two checkouts that share one report each other's files.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/build/lint-cache
-# Every Go command gets the engine's settings, so the packages compile twice in all: with and without -race.
+# uv installs no bytecode. With this set, each process would compile pandas and the like anew.
+unexport PYTHONDONTWRITEBYTECODE
+# Every Go command gets the engine's settings, and the linters those of the tests, so the packages compile twice in all.
 WITH_TURBO := scripts/build-engine --run
+WITH_RACE := GOFLAGS="$$(go env GOFLAGS) -race -gcflags=all=-dwarf=false" $(WITH_TURBO)
 WITHOUT_TURBO := -tags netgo,osusergo
 IMAGES := ./internal/transform/decode/image
 
-.PHONY: demo test test-lakehouse bench-lakehouse test-media bench-media bench-language test-frameworks test-mxnet test-clients test-peers test-release lint bench mixing engine dist cross
+.PHONY: demo test test-needs test-python test-go lint engine binary dist cross bench mixing
+.PHONY: test-frameworks test-mxnet test-clients test-lakehouse test-media test-peers test-release
+.PHONY: bench-lakehouse bench-media bench-language
+.DELETE_ON_ERROR:
 
 demo: engine
 	scripts/offline python examples/demo.py
 
-test: engine $(TOOLS)/ready build/tokenizers/ready
-	$(WITH_TURBO) scripts/offline go test -race ./...
-	$(WITH_TURBO) scripts/offline go test $(WITHOUT_TURBO) $(IMAGES)
-	$(WITH_TURBO) scripts/offline python -m pytest --numprocesses 2 --dist loadfile --ignore tests/optional
+test: test-go test-python
+
+test-needs: engine $(TOOLS)/ready build/tokenizers/ready
+
+# By default, files of a few slow tests would come last, and leave a core idle.
+test-python: test-needs
+	$(WITH_TURBO) scripts/offline python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 20 --ignore tests/optional
 	$(WITH_TURBO) go build $(WITHOUT_TURBO) -o build/portable/headrace ./cmd/headrace
 	scripts/offline env HEADRACE_ENGINE="$(CURDIR)/build/portable/headrace" python -m pytest tests/test_image_pixels.py
+
+# Under -race, each package would sleep for a second as it exits. Vet is part of lint.
+test-go: test-needs
+	GORACE=atexit_sleep_ms=0 $(WITH_RACE) scripts/offline go test -vet=off ./...
+	$(WITH_TURBO) scripts/offline go test -vet=off $(WITHOUT_TURBO) $(IMAGES)
 
 # Heavy packages, each group in an environment of its own. Run a group when you touch what it tests.
 optional = scripts/offline env PATH="$(CURDIR)/build/$(1)/bin:$(PATH)" PYTHONPATH="$(CURDIR)/python" \
@@ -52,20 +66,21 @@ test-peers: engine $(PEERS)/ready
 test-release: dist build/python-3.10/ready build/python-3.14/ready
 	$(ENV)/bin/python -m pytest tests/optional/test_release.py
 
+# golangci-lint includes vet, but drops what that finds in assembly.
+WITH_ASSEMBLY = $(sort $(dir $(shell find ./internal -name '*.s')))
 lint: $(ENV)/ready
-	$(WITH_TURBO) go vet ./...
-	$(WITH_TURBO) go vet $(WITHOUT_TURBO) $(IMAGES)
-	$(WITH_TURBO) $(ENV)/bin/golangci-lint run
-	$(WITH_TURBO) $(ENV)/bin/golangci-lint run --build-tags netgo,osusergo $(IMAGES)
 	$(ENV)/bin/ruff check
 	$(ENV)/bin/ruff format --check
 	$(ENV)/bin/mypy
+	$(WITH_RACE) $(ENV)/bin/golangci-lint run
+	$(WITH_RACE) $(ENV)/bin/golangci-lint run --build-tags netgo,osusergo $(IMAGES)
+	$(if $(WITH_ASSEMBLY),$(WITH_RACE) go vet $(WITH_ASSEMBLY))
 
-# Takes about half an hour, and wants the machine to itself. See bench/README.md.
+# Takes about 20 minutes, and wants the machine to itself. See bench/README.md.
 bench: engine $(PEERS)/ready
 	$(WITH_TURBO) scripts/offline $(PEERS)/bin/python -m bench $(ARGS)
 
-# bench-TOPIC runs the Python package bench/TOPIC, such as bench-decode, bench-scale, bench-soak or bench-training.
+# bench-TOPIC runs the Python package bench/TOPIC, such as bench-scale, bench-soak or bench-training.
 bench-%: engine $(PEERS)/ready
 	$(WITH_TURBO) scripts/offline env PATH="$(PEERS)/bin:$(PATH)" PYTHONPATH="$(CURDIR)/python" python -m bench.$* $(ARGS)
 
@@ -88,7 +103,9 @@ bench-media: engine build/media/ready
 mixing: engine
 	scripts/offline env PYTHONPATH="$(CURDIR)/python" OPENBLAS_NUM_THREADS=1 python -m bench.mixing $(ARGS)
 
-engine: $(ENV)/ready
+engine: binary $(ENV)/ready
+
+binary:
 	go mod download
 	scripts/build-engine >/dev/null
 
@@ -108,12 +125,18 @@ define create
 	$(conda) env create --yes --quiet --prefix $(@D) --file $<
 endef
 
-$(ENV)/ready: environment.yml pyproject.toml
-	$(create)
+# A file that conda writes. With --jobs, the engine compiles while conda waits for the network.
+PROGRAMS := $(ENV)/conda-meta/history
+$(PROGRAMS): environment.yml
+	rm -rf $(ENV)
+	$(conda) env create --yes --quiet --prefix $(ENV) --file $<
+
+$(ENV)/ready: pyproject.toml $(PROGRAMS) | binary
 	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python --editable . --group test
 	touch $@
 
-$(TOOLS)/ready: scripts/install-stores | $(ENV)/ready
+# After the engine, whose build of Go's standard library it shares.
+$(TOOLS)/ready: scripts/install-stores | $(PROGRAMS) binary
 	scripts/install-stores $(@D)
 	touch $@
 

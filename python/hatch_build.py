@@ -4,27 +4,34 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
-
-ENGINE = "python/headrace/bin/headrace"
-NOTICES = "python/headrace/bin/THIRD_PARTY_NOTICES.txt"
 
 
 class EngineBuild(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if shutil.which("go") is None:
             raise RuntimeError("Building Headrace needs Go 1.26 or later on PATH: see https://go.dev/dl")
-        static = self._output("bash", "scripts/build-engine", "--strip").strip() == b"static"
-        notices = self._output(sys.executable, "scripts/notices.py", ENGINE, *(["--static"] if static else []))
-        Path(self.root, NOTICES).write_bytes(notices)
-        build_data["artifacts"] += [ENGINE, NOTICES]
+        if version == "editable":
+            self._output("bash", "scripts/build-engine")
+            return
+        # Not in the checkout, whose own engine may be in use.
+        self._folder = tempfile.TemporaryDirectory()
+        engine, notices = (Path(self._folder.name, name) for name in ("headrace", "THIRD_PARTY_NOTICES.txt"))
+        static = self._output("bash", "scripts/build-engine", "--release", engine).strip() == b"static"
+        notices.write_bytes(self._output(sys.executable, "scripts/notices.py", engine, *["--static"] * static))
+        build_data["force_include"] |= {str(file): f"headrace/bin/{file.name}" for file in (engine, notices)}
         build_data["pure_python"] = False
         build_data["tag"] = f"py3-none-{_system(static)}_{platform.machine()}"
 
-    def _output(self, *command: str) -> bytes:
+    def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
+        if version != "editable":
+            self._folder.cleanup()
+
+    def _output(self, *command: str | Path) -> bytes:
         return subprocess.check_output(command, cwd=self.root)
 
 
