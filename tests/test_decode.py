@@ -21,11 +21,12 @@ def picture(seed, kind="JPEG"):
     return out.getvalue()
 
 
-def shard(path, count=48, broken=()):
+def shard(path, count=48, broken=(), masks=False):
     with tarfile.open(path, "w") as tar:
         for i in range(count):
             jpg = b"\xff\xd8\xff not a picture" if i in broken else picture(i)
-            for name, data in {"jpg": jpg, "mask.png": picture(i, "PNG"), "cls": b"%d" % i, "txt": b"t%d" % i}.items():
+            mask = {"mask.png": picture(i, "PNG")} if masks else {}
+            for name, data in {"jpg": jpg, **mask, "cls": b"%d" % i, "txt": b"t%d" % i}.items():
                 member = tarfile.TarInfo(f"k{i:03}.{name}")
                 member.size = len(data)
                 tar.addfile(member, io.BytesIO(data))
@@ -70,7 +71,7 @@ def test_stored_columns_named_like_ids_stay(tmp_path):
 
 
 def test_a_mask_gets_the_crop_of_its_image(tmp_path):
-    ds = hr.open(shard(tmp_path / "a.tar")).decode({"mask.png": RANDOM}, jpg=RANDOM)
+    ds = hr.open(shard(tmp_path / "a.tar", masks=True)).decode({"mask.png": RANDOM}, jpg=RANDOM)
     (batch,) = hr.Loader(ds, 48, output="numpy")
     assert np.abs(batch["jpg"].astype(int) - batch["mask.png"]).mean() < 8
 
@@ -79,7 +80,7 @@ def test_outputs_agree_and_kept_batches_stay(tmp_path):
     ds = hr.open(shard(tmp_path / "a.tar")).rename(jpg="image").decode(image=hr.Image((8, 10), mean=0.5, std=0.25))
     whole = ds[:]["image"]
     assert (whole.shape, whole.dtype, ds[3]["image"].shape) == ((48, 3, 8, 10), np.float32, (3, 8, 10))
-    assert ds.schema.names == ["image", "mask.png", "cls", "txt"]
+    assert ds.schema.names == ["image", "cls", "txt"]
     views = [batch["image"][1:] for batch in hr.Loader(ds, 4)]
     assert np.array_equal(np.stack(views), whole.reshape(12, 4, 3, 8, 10)[:, 1:])
     records = list(hr.Loader(ds, 5, output="arrow"))
@@ -95,7 +96,7 @@ def test_a_broken_image_is_named_or_skipped(tmp_path, index):
 
     loader = hr.Loader(hr.open(path, index=index, on_error="skip").decode(jpg=hr.Image(8)), 4, output="numpy")
     batches = list(loader)
-    assert set(batches[0]) == {"jpg", "mask.png", "cls", "txt", "__pad__"}
+    assert set(batches[0]) == {"jpg", "cls", "txt", "__pad__"}
     assert [b["__pad__"].tolist() for b in batches[1:3]] == [[False, True, False, False], [True] * 4]
     twin = batches[1]["cls"][1] - 4
     assert twin != 1 and batches[1]["txt"][1] == batches[1]["txt"][twin]

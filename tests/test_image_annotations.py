@@ -232,6 +232,71 @@ def test_boxes_inside_a_struct_as_on_the_hub(tmp_path, objects):
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "decoder"),
+    [
+        ("mask", encoded(IDS), "Mask"),
+        ("mask_path", "masks/1.png", "Mask"),
+        ("annotation", encoded(noise(20, 10, 1)), "Mask"),
+        ("bbox", [1, 2, 3, 4], "Boxes"),
+        ("objects", {"bbox": [[1, 2, 3, 4]]}, "Boxes"),
+        ("xmin", 3, "Boxes"),
+        ("landmarks", [[1, 2]], "Keypoints"),
+        *(("attention_mask", [1, 0], None), ("has_mask", True, None), ("thumbnail", encoded(IDS), None)),
+    ],
+    ids=range(10),
+)
+def test_what_a_table_has_beside_a_cropped_image_is_not_left_behind(tmp_path, name, value, decoder):
+    ds = opened(tmp_path, photo=[encoded(noise(20, 10))], **{name: [value]})
+    if decoder:
+        with pytest.raises(hr.Error, match=rf"{name}.*would stay as stored.*headrace\.{decoder}.*{name}=None"):
+            ds.decode(photo=hr.Image(8))[0]
+    assert str(ds.decode(photo=hr.Image(8), **({name: None} if decoder else {}))[0][name]) == str(ds[0][name])
+
+
+@pytest.mark.filterwarnings("ignore:__array__:DeprecationWarning")
+def test_cocos_outlines_are_masks_that_follow_the_image(tmp_path):
+    from pycocotools import mask as reference
+
+    draw, blot = np.random.default_rng(0), np.asfortranarray(noise()[..., 0] > 99, np.uint8)
+    turns = np.linspace(0, 2 * np.pi, 9)[:-1]
+    stars = (
+        c + draw.uniform(12, 30, (8, 1)) * np.c_[np.cos(turns), np.sin(turns)] for c in draw.uniform(0, 60, (9, 2))
+    )
+    stars = [star.ravel().tolist() for star in stars]
+    packed = reference.encode(blot)
+    plain = {"size": [HEIGHT, WIDTH], "counts": [0, 70, 900, 500, HEIGHT * WIDTH - 1470]}
+    outlines = [*([star] for star in stars[2:]), stars[:2], plain]
+    coded = [reference.frPyObjects(each, HEIGHT, WIDTH) for each in outlines]
+    coded = [reference.merge(each) if isinstance(each, list) else each for each in coded] + [packed]
+    outlines.append({**packed, "counts": packed["counts"].decode()})
+    notes = [
+        {"image_id": 1, "category_id": i, "bbox": reference.toBbox(own).tolist(), "segmentation": outline}
+        for i, (outline, own) in enumerate(zip(outlines, coded, strict=True))
+    ]
+    coco = {"images": [{"id": i, "file_name": "a.png"} for i in (1, 2)], "annotations": notes}
+    rows, columns = np.mgrid[:HEIGHT, :WIDTH]
+    picture = encoded(np.dstack([rows, columns, rows]).astype(np.uint8))
+    write(tmp_path, {"a.png": picture, "instances_train.json": json.dumps(coco)})
+    ds = hr.open(tmp_path, format_options={"segmentation": True})
+    with pytest.raises(hr.Error, match=r"add segmentation=headrace\.Mask"):
+        ds.decode(image=hr.Image(50), boxes=hr.Boxes())
+    image = hr.Image((122, 194), "random_resized", flip=True)
+    ds = ds.decode(image=image, boxes=hr.Boxes(), segmentation=hr.Mask())
+    assert ds[1]["segmentation"].shape == (0, 122, 194) and "<img" in ds.head(2)._repr_html_()
+    (batch,), counts = batches(ds.select([0] * 12), 12), set()
+    for pixels, labels, masks in zip(batch["image"], batch["labels"], batch["segmentation"], strict=True):
+        y, x = pixels[0].astype(int), pixels[1].astype(int)  # where each pixel came from
+        expected = reference.decode(coded).transpose(2, 0, 1)[labels][:, y, x]
+        assert masks.dtype == np.uint8 and masks.shape == expected.shape
+        assert ((masks != expected).mean((1, 2)) < 0.02).all()
+        counts.add(len(labels))
+    assert min(counts) < max(counts)
+    whole = hr.open(tmp_path, format_options={"segmentation": True}, columns=["image", "segmentation"])
+    masks = whole.decode(image=hr.Image((HEIGHT, WIDTH)), segmentation=hr.Mask())[0]["segmentation"]
+    assert np.array_equal(masks[-2:], reference.decode(coded[-2:]).transpose(2, 0, 1))
+
+
 def test_bad_boxes_are_named_or_skipped(tmp_path):
     boxes = [[[0, 0, 4, 4]], [[0, 0, 4]], [[0, 0, 4, 4]], [[4, 4, 1, 1]], [[0, 0, 4, None]]]
     columns = {"image": [encoded(noise(8, 8))] * 5, "boxes": boxes, "labels": [[1], [2], [3, 3], [4], [5]]}

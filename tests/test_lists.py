@@ -222,6 +222,33 @@ def test_held_out_data_does_not_number_its_own_labels(tmp_path):
         assert val.encode_labels("kind", train.classes("kind"))[0]["kind"] == 1
 
 
+@pytest.mark.parametrize("first", ["train.csv", "fold0.csv"])
+@pytest.mark.parametrize("place", ["{}/", "{}/lists.zip::"])
+def test_a_list_of_any_name_does_not_number_labels_otherwise_than_one_beside_it(tmp_path, first, place):
+    lists = {
+        first: "n,kind\n0,ant\n1,bee\n2,cow\n",
+        "later.csv": "n,kind\n3,cow\n",
+        "all.csv": "n,kind\n4,bee\n5,ant\n",
+    }
+    write(tmp_path, lists)
+    zipped(tmp_path / "lists.zip", lists)
+    with pytest.raises(hr.Error, match=rf"later\.csv has other labels.*{first}.*classes=train\.classes"):
+        hr.open(place.format(tmp_path) + "later.csv").encode_labels("kind")
+    for name, number in (first, 0), ("all.csv", 1):
+        assert hr.open(place.format(tmp_path) + name).encode_labels("kind")[0]["kind"] == number
+
+
+def test_lists_of_one_program_do_not_number_labels_differently(tmp_path):
+    write(tmp_path, {"a/x.csv": "n,sort\n0,ant\n1,bee\n", "b/x.csv": "n,sort\n2,bee\n", "val/x.csv": "n,sort\n2,bee\n"})
+    train = hr.open(tmp_path / "a/x.csv").encode_labels("sort")
+    with pytest.raises(hr.Error, match=r"b/x\.csv has other labels.*a/x\.csv"):
+        hr.open(tmp_path / "b/x.csv").encode_labels("sort")
+    del train
+    assert hr.open(tmp_path / "b/x.csv").encode_labels("sort").classes("sort") == ["bee"]
+    with pytest.raises(hr.Error, match="is for validation"):
+        hr.open(tmp_path / "val/x.csv").encode_labels("sort")
+
+
 def test_a_kaggle_competition_as_it_is_downloaded(tmp_path):
     rows = "id_code,diagnosis\n" + "".join(f"00{i},{['mild', 'none'][i % 2]}\n" for i in range(6))
     files = {f"train_images/00{i}.png": png(i) for i in range(6)}

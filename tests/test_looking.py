@@ -106,7 +106,7 @@ def test_masks_and_boxes_are_drawn_before_and_after_augmentation(scene):
     assert set(flips) == {True, False}
     for i, flipped in enumerate(flips):
         check_drawn(page.pixels(2 * i), flipped)
-    unmasked = Page(scene.decode(image=image, boxes=hr.Boxes()).head(1)).pixels(0)
+    unmasked = Page(scene.decode(image=image, boxes=hr.Boxes(), mask=None).head(1)).pixels(0)
     assert not coloured(unmasked) & {*range(6), *range(94, 100)}  # a stored mask would not fit the crop
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pydicom
 import pytest
 import soundfile
+from headrace._deadline import deadline, untimed
 from media_files import decoded, tones, write_nifti, write_sound, write_video
 
 PYDICOM = Path(pydicom.__file__).parent / "data/test_files"
@@ -157,6 +158,22 @@ def test_a_crash_is_a_bad_sample(crashing, workers):
     loader = hr.Loader(decoded(crashing, hr.Audio(), on_error="skip"), 2, **options)
     for _ in range(2):
         assert np.concatenate([batch["__pad__"] for batch in loader]).tolist() == [i == 3 for i in range(6)]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_decoder_that_hangs_is_ended(crashing, workers):
+    hang = "import ctypes\ndef resample(*_): ctypes.PyDLL(None).sleep(1000)\n"  # with the interpreter's lock
+    (crashing.parent / "library/soxr.py").write_text(hang)
+    ds = decoded(crashing / "3.wav", hr.Audio(timeout=0.5))
+    with pytest.raises(hr.Error, match=r"'3\.wav'.*the decoder hung on it.*timeout="):
+        list(hr.Loader(ds, 1, num_workers=workers, start_method="spawn", output="numpy"))
+
+
+def test_waiting_for_the_store_is_no_hang():
+    with deadline(100):
+        with untimed():
+            assert signal.getitimer(signal.ITIMER_REAL)[0] == 0
+        assert 0 < signal.getitimer(signal.ITIMER_REAL)[0] <= 100
 
 
 def test_a_crash_in_a_stage_is_a_bad_sample_too(crashing):

@@ -88,6 +88,37 @@ def test_a_missing_slice_is_refused_or_interpolated(tmp_path):
     assert np.array_equal(series(tmp_path, fill_gaps=True)["data"][0], SLICES)
 
 
+@pytest.mark.parametrize("tag", ["ImagesInAcquisition", "NumberOfSeriesRelatedInstances", "NumberOfSlices", "GE"])
+def test_slices_missing_at_an_end_are_found_by_the_tags(tmp_path, tag):
+    write_series(tmp_path / "s", SLICES, [(0, 0, 2 * i) for i in range(6)], **({} if tag == "GE" else {tag: 6}))
+    images = {path: pydicom.dcmread(path) for path in (tmp_path / "s").iterdir()}
+    for path, image in images.items() if tag == "GE" else ():
+        image.private_block(0x21, "GEMS_RELA_01", create=True).add_new(0x4F, "SS", 6)
+        image.save_as(path)
+    assert np.array_equal(series(tmp_path)["data"][0], SLICES)
+    max(images, key=lambda path: images[path].ImagePositionPatient[2]).unlink()
+    with pytest.raises(hr.Error, match=r"it has 5 slices, and its tag .* says 6.*partial=True"):
+        series(tmp_path)
+    assert np.array_equal(series(tmp_path, partial=True)["data"][0], SLICES[:5])
+
+
+def test_slices_missing_at_an_end_are_found_by_the_mask(tmp_path):
+    write_series(tmp_path / "scans/7", SLICES[1:], [(0, 0, 2 * i) for i in range(1, 6)])
+    write_nifti(tmp_path / "masks/7.nii", SLICES.T, np.diag([-0.8, -0.5, 2, 1]))
+    ds = hr.open(tmp_path, pattern={"image": ["scans/{n}/*.dcm"], "mask": "masks/{n}.nii"})
+    with pytest.raises(hr.Error, match=r"it has 6 slices and its series 5.*partial=True"):
+        ds.decode(image=hr.Volume(), mask=hr.Mask())[0]
+    assert np.array_equal(ds.decode(image=hr.Volume(partial=True), mask=hr.Mask())[0]["mask"], SLICES[1:])
+
+
+def test_a_series_without_positions_may_lack_no_number(tmp_path):
+    write_series(
+        tmp_path / "s", SLICES, np.zeros((6, 3)), ImagePositionPatient=None, InstanceNumber=lambda i: i + i // 4
+    )
+    with pytest.raises(hr.Error, match="some numbers are missing"):
+        series(tmp_path)
+
+
 def test_thicker_slices_leave_no_gap_and_a_masks_ids_are_not_blended(tmp_path):
     places, ids = [(0, 0, z) for z in (0, 2, 4, 6, 10, 14)], np.zeros_like(SLICES)
     ids[4] = 2
@@ -257,6 +288,28 @@ def test_a_mask_that_does_not_fit_is_refused(tmp_path, mask, affine, message):
     write_nifti(tmp_path / "masks/a.nii", mask, affine)
     with pytest.raises(hr.Error, match=f"column 'masks': .*{message}"):
         pair(tmp_path)[0]
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_a_mirrored_mask_needs_to_be_told_how_it_lies(tmp_path, axis):
+    mirror, ids = np.eye(4), (VALUES % 5).astype(np.uint8)
+    mirror[axis, axis], mirror[axis, 3] = -1, VALUES.shape[axis] - 1
+    write_nifti(tmp_path / "images/a.nii", VALUES)
+    write_nifti(tmp_path / "masks/a.nii", ids, np.diag([1, 1, 2, 1]) @ mirror)
+    with pytest.raises(hr.Error, match=r"column 'masks': its affine is mirrored.*align="):
+        pair(tmp_path)[0]
+    assert np.array_equal(pair(tmp_path, align="affine")[0]["masks"], np.flip(ids, axis))
+    assert np.array_equal(pair(tmp_path, align="voxels")[0]["masks"], ids)
+
+
+def test_a_mask_that_has_its_series_own_signs_is_refused(tmp_path):
+    corner = (-0.8 * 4.5, -0.5 * 3.5, 0)
+    write_series(tmp_path / "scans/7", SLICES, [np.add(corner, (0, 0, 2 * i)) for i in range(6)])
+    write_nifti(tmp_path / "masks/7.nii", SLICES.T, nibabel.affines.from_matvec(np.diag([0.8, 0.5, 2]), corner))
+    ds = hr.open(tmp_path, pattern={"image": ["scans/{n}/*.dcm"], "mask": "masks/{n}.nii"})
+    with pytest.raises(hr.Error, match="its affine is mirrored"):
+        ds.decode(image=hr.Volume(), mask=hr.Mask())[0]
+    assert np.array_equal(ds.decode(image=hr.Volume(align="affine"), mask=hr.Mask())[0]["mask"], SLICES[:, ::-1, ::-1])
 
 
 def test_another_sequence_follows_the_first(tmp_path):

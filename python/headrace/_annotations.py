@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
+MASK_TYPES = ("int64", "uint8")
+
 
 @dataclass(frozen=True)
 class Mask:
     """Decodes a picture of class ids to [height, width], with the crop and flip of its image. Ids are never blended.
 
-    A palette gives its indices, and gray its levels.
+    A palette gives its indices, and gray its levels. A list of COCO's polygons or run lengths gives uint8
+    [objects, height, width], of which those of dropped boxes are dropped too.
 
     Attributes:
         colors: The (red, green, blue) of each id, for a mask in colours.

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ._deadline import untimed
 from ._engine import ArgumentError, Error
 from ._opened import Opened
 
@@ -162,10 +163,11 @@ class BlobFile(io.BufferedIOBase):
     def _fetch(self, ranges: Sequence[Range]) -> Iterator[bytes]:
         assert self._opened is not None
         target = base64.b64encode(self._pointer[self._start :]).decode()
-        with _starting[os.getpid()]:
-            engine = self._opened.engine()
-        with contextlib.closing(engine.request("blob", target=target, ranges=ranges)) as channel:
-            descriptor = channel.receive_descriptor()
+        with untimed():
+            with _starting[os.getpid()]:
+                engine = self._opened.engine()
+            with contextlib.closing(engine.request("blob", target=target, ranges=ranges)) as channel:
+                descriptor = channel.receive_descriptor()
         with open(descriptor, "rb") as file:
             for start, end in ranges:
                 yield file.read(end - start)

@@ -243,7 +243,8 @@ class Dataset:
     def decode(self, columns: Mapping[str, Any] | None = None, /, **named: Any) -> "Dataset":
         """Returns a view whose columns are each decoded by a `headrace.Image`, `Video`, `Audio`, `Volume` or `Blob`.
 
-        Name them as keywords or, such as "left.jpg", in a dict.
+        Name them as keywords or, such as "left.jpg", in a dict. A mask or boxes that would no longer fit their image
+        are an error, unless None asks for them as they are stored.
         """
         return Dataset(_decoding.decode(self._chain, columns, named))
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _image, _media
-from ._annotations import Mask
+from ._annotations import MASK_TYPES, Mask, dtype_name
 from ._blob import Blob
 from ._chain import Chain
 from ._engine import ArgumentError
@@ -24,6 +24,8 @@ def _merged(mapping: Mapping[str, Any] | None, named: dict[str, Any], usage: str
 
 def decode(chain: Chain, columns: Mapping[str, Any] | None, named: dict[str, Any]) -> Chain:
     decoders = _merged(columns, named, "decode takes column=headrace.Image(...)")
+    stored = [name for name, each in decoders.items() if each is None]
+    decoders = {name: each for name, each in decoders.items() if each is not None}
     images = {name: each for name, each in decoders.items() if _image.takes(each)}
     blobs = [name for name, each in decoders.items() if isinstance(each, Blob)]
     media = {name: each for name, each in decoders.items() if isinstance(each, _media.KINDS)}
@@ -32,15 +34,15 @@ def decode(chain: Chain, columns: Mapping[str, Any] | None, named: dict[str, Any
     masks = {}
     if any(isinstance(each, _media.Volume) for each in media.values()):
         masks = {name: images.pop(name) for name, each in decoders.items() if isinstance(each, Mask) and not each.of}
-        if any(each != Mask() for each in masks.values()):
-            raise ArgumentError("a volume's mask is headrace.Mask(), with no options. That of an image needs of= here")
+        if any(each != Mask(dtype=each.dtype) or dtype_name(each.dtype) not in MASK_TYPES for each in masks.values()):
+            raise ArgumentError('a volume\'s mask takes only dtype="int64" or "uint8". That of an image needs of= here')
     if chain.transforms and not _media.can_decode_more(chain):
         return after_map(chain, "decode")
-    view = as_files(chain, _image.files_among(decoders))
+    view = as_files(chain, _image.files_among(decoders), single=images)
     if blobs:
         view = view.derive({"kind": "pointers", "columns": blobs})
     if images:
-        view = view.derive(_image.step_of(images))
+        view = view.derive({**_image.step_of(images), **({"stored": stored} if stored else {})})
     return _media.decode(view, media, masks) if media else view
 
 

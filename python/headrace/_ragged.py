@@ -1,4 +1,4 @@
-"""Decoded columns whose rows differ in shape: boxes, keypoints, their labels, and images of several sizes."""
+"""Decoded columns whose rows differ in shape: boxes, keypoints, masks, their labels, and images of several sizes."""
 
 import json
 import math
@@ -57,6 +57,8 @@ def converter(field: pa.Field, tensor: Tensor) -> Callable[[pa.Array], Any]:
         if kind == b"boxes":
             boxes = numbers(values.flatten()).reshape(-1, 4)
             return [tensor(boxes[start:end].copy()) for start, end in bounds]
+        if kind == b"masks":
+            return [tensor(_masks(values[start:end], field)) for start, end in bounds]
         points, starts = numbers(values.flatten().flatten()).reshape(-1, 3), _offsets(values)
         rows = []
         for start, end in bounds:
@@ -66,6 +68,13 @@ def converter(field: pa.Field, tensor: Tensor) -> Callable[[pa.Array], Any]:
         return rows
 
     return convert
+
+
+def _masks(objects: pa.Array, field: pa.Field) -> NDArray[np.uint8]:
+    if len(objects):
+        return numbers(objects.flatten().flatten()).reshape(len(objects), len(objects[0]), -1).copy()
+    image = json.loads(field.metadata[b"headrace.decoded"])["like"]
+    return np.zeros((0, image["height"], image["width"]), np.uint8)
 
 
 def _offsets(lists: pa.Array) -> list[int]:

@@ -36,8 +36,8 @@ type Dataset struct {
 	Schema *arrow.Schema
 	// AllColumns, if set, is the opened dataset's Schema before columns were chosen.
 	AllColumns *arrow.Schema
-	// split is the one that the opened dataset was asked for.
-	split string
+	// asked is what the opened dataset was asked for with.
+	asked Options
 	// ShowKey means that the user asked for table.Key by name.
 	ShowKey bool
 	Shards  []*format.Shard

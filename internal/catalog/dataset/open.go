@@ -109,7 +109,7 @@ func Open(ctx context.Context, options Options) (*Dataset, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.AllColumns, d.split, d.ShowKey = d.Schema, options.Split, slices.Contains(options.Columns, table.Key)
+	d.AllColumns, d.asked, d.ShowKey = d.Schema, options, slices.Contains(options.Columns, table.Key)
 	if d.Schema, err = table.Select(d.Schema, options.Columns); err != nil {
 		return nil, fmt.Errorf("%s: %w", d.Source.Label, err)
 	}

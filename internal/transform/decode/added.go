@@ -38,7 +38,7 @@ func addColumns(d *dataset.Dataset, step arguments) (_ *dataset.Dataset, err err
 			return nil, err
 		}
 	}
-	lists := slices.Concat(slices.Collect(maps.Keys(step.Boxes)), slices.Collect(maps.Keys(step.Keypoints)))
+	lists := slices.Concat(slices.Collect(maps.Keys(step.Boxes)), slices.Collect(maps.Keys(step.Keypoints)), slices.Collect(maps.Keys(step.Masks)))
 	for _, boxes := range step.Boxes {
 		lists = append(lists, boxes.Labels...)
 	}

@@ -28,7 +28,8 @@ type spec struct {
 	Boxes     *Boxes             `json:"boxes,omitempty"`
 	Keypoints *Keypoints         `json:"keypoints,omitempty"`
 	// Classes makes a class's number a probability for each of so many, which mixup blends.
-	Classes int `json:"classes,omitempty"`
+	Classes  int  `json:"classes,omitempty"`
+	Outlines bool `json:"outlines,omitempty"`
 
 	// Columns may be renamed, so they know each other by ID. Of is that of the image to follow, whose options a mask
 	// has in Like, and Per that of the boxes for each of which this has a value.
@@ -67,6 +68,8 @@ func specOf(field arrow.Field) (s spec, marked bool) {
 		marked = holdsNumbers(field.Type) && s.Keypoints.check(false) == nil
 	case s.Classes != 0:
 		marked = arrow.IsInteger(field.Type.ID()) && s.Classes > 0 && s.Classes <= mostClasses
+	case s.Outlines:
+		marked = isList
 	default:
 		marked = isList && s.Per != 0
 	}
@@ -110,6 +113,8 @@ func (s spec) output(input arrow.Field) arrow.Field {
 		return s.shown(table.WithNote(table.WithNote(table.Field(input.Name, boxesType), raggedKey, "boxes"), table.CoordinatesKey, "xyxy"))
 	case s.Keypoints != nil:
 		return s.shown(table.WithNote(table.WithNote(table.Field(input.Name, keypointsType), raggedKey, "keypoints"), table.CoordinatesKey, "xyv"))
+	case s.Outlines:
+		return s.shown(table.WithNote(table.Field(input.Name, masksType), raggedKey, "masks"))
 	}
 	var field arrow.Field
 	if s.Classes > 0 {

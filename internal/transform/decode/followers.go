@@ -10,7 +10,7 @@ import (
 	"headrace/internal/transform/decode/image"
 )
 
-// follower is a column of lists that goes by an image: its boxes, its keypoints, or what each box has.
+// follower is a column of lists that goes by an image: its boxes, its keypoints, its outlines, or what each box has.
 type follower struct {
 	spec
 	number int
@@ -25,7 +25,9 @@ func (s *Stage) follow(chunk *table.Chunk, row int, placements map[int]image.Pla
 	for _, f := range s.followers {
 		column, p := chunk.Columns[f.number].Array, placements[f.Of]
 		switch {
-		case f.Boxes == nil && f.Keypoints == nil || p.Width == 0:
+		case f.Boxes == nil && f.Keypoints == nil && !f.Outlines || p.Width == 0:
+		case f.Outlines:
+			f.rows[row], err = placeOutlines(column.(array.ListLike), row, p)
 		case f.Boxes != nil:
 			f.rows[row], err = f.Boxes.place(objectsOf(column, row), p)
 		default:
@@ -47,13 +49,19 @@ func (s *Stage) follow(chunk *table.Chunk, row int, placements map[int]image.Pla
 		if to-from != boxes.count {
 			return f.number, fmt.Errorf("it has %d values for %d boxes: name only the boxes' own columns in labels=", to-from, boxes.count)
 		} else if f.Keypoints != nil {
-			for i, kept := range boxes.kept {
-				own.objects[i] = own.objects[kept]
-			}
-			own.objects = own.objects[:len(boxes.kept)]
+			own.objects = only(own.objects, boxes.kept)
+		} else if f.Outlines {
+			own.masks = only(own.masks, boxes.kept)
 		}
 	}
 	return 0, nil
+}
+
+func only[T any](objects []T, kept []int) []T {
+	for i, at := range kept {
+		objects[i] = objects[at]
+	}
+	return objects[:len(kept)]
 }
 
 // attach replaces the follower's column.
@@ -61,6 +69,8 @@ func (f *follower) attach(chunk *table.Chunk, kind arrow.DataType) {
 	column := &chunk.Columns[f.number]
 	if f.Boxes != nil || f.Keypoints != nil {
 		*column = table.Column{Array: build(kind, f.rows)}
+	} else if f.Outlines {
+		*column = table.Column{Array: buildMasks(f.rows)}
 	} else if f.boxes != nil {
 		*column = table.Column{Array: thin(column.Array, f.boxes.rows)}
 	}

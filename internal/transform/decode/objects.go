@@ -112,9 +112,12 @@ func appendNumbers(out []float64, values arrow.Array, i int) []float64 {
 	return append(out, number)
 }
 
-// placed is one row of boxes or keypoints in the output's pixels.
+// placed is one row of boxes, keypoints or masks in the output's pixels.
 type placed struct {
 	objects [][]float32
+	// masks has each object's rows of so many pixels.
+	masks [][]byte
+	width int
 	// kept numbers the boxes that stay, of count.
 	kept  []int
 	count int

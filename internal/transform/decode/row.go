@@ -38,6 +38,11 @@ func (s *Stage) row(thread int, chunk *table.Chunk, row int, seed uint64, region
 			}
 		}
 	}
+	for _, number := range s.stored {
+		if own.draw.Placed.Outruns(chunk.Columns[number].Blobs[row]) {
+			return number, fmt.Errorf("it is a picture of its image's size, such as a mask, and %w", errLeftBehind(s.Output.Field(number).Name, "Mask"))
+		}
+	}
 	return s.follow(chunk, row, own.placements)
 }
 

@@ -32,6 +32,7 @@ type Stage struct {
 
 	columns   []column
 	followers []*follower
+	stored    []int            // files that may prove to be masks
 	decoders  []*image.Decoder // one for each thread, made when first needed
 }
 
@@ -52,6 +53,8 @@ func New(input *arrow.Schema, threads int) *Stage {
 			fields[i] = spec.output(field)
 			list := fields[i].Type.(*arrow.FixedSizeListType)
 			s.columns = append(s.columns, column{spec, i, int64(list.Len()) * int64(list.Elem().(arrow.FixedWidthDataType).Bytes())})
+		} else if table.IsBlob(field) && table.Encoding(field) == "" && noteOf(field, storedKey) == "" {
+			s.stored = append(s.stored, i)
 		}
 	}
 	for _, f := range s.followers {

@@ -38,6 +38,8 @@ type arguments struct {
 	} `json:"keypoints"`
 	// Labels has the number of classes of a column that mixup blends, or zero for those that it names.
 	Labels map[string]int `json:"labels"`
+	// Stored are the columns that the user wants as they are, whatever they hold.
+	Stored []string `json:"stored"`
 }
 
 // marking is the fields of a view, as they are being marked.
@@ -65,7 +67,7 @@ func Images(_ context.Context, parent *dataset.Dataset, text json.RawMessage) (_
 		s := spec{Mask: new(step.Masks[name].MaskOptions)}
 		err = cmp.Or(err, about("the mask", name, cmp.Or(s.Mask.Check(), m.link(&s, step.Masks[name].Of))))
 		if err == nil {
-			err = m.markFile(name, s)
+			err = m.markMask(name, s)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(step.Keypoints)) {
@@ -78,38 +80,12 @@ func Images(_ context.Context, parent *dataset.Dataset, text json.RawMessage) (_
 	for _, name := range slices.Sorted(maps.Keys(step.Labels)) {
 		err = cmp.Or(err, about("the mixup labels", name, m.markLabels(name, step.Labels[name])))
 	}
-	if err = cmp.Or(err, m.checkWarps(), m.leftBehind()); err != nil {
+	if err = cmp.Or(err, m.checkWarps(), m.leftBehind(step.Stored)); err != nil {
 		return nil, err
 	} else if image.Library() == "" {
 		parent.Notify("this build has no libjpeg-turbo, so JPEGs are decoded several times more slowly: see docs/production.md to build with it")
 	}
 	return parent.Relabel(m.fields), nil
-}
-
-// leftBehind refuses boxes and keypoints that their format ties to an image, if they would no longer fit it.
-func (m *marking) leftBehind() error {
-	var decoded []*image.Options
-	for _, field := range m.fields {
-		if s, _ := specOf(field); s.Image != nil {
-			decoded = append(decoded, s.Image)
-		} else if s.Mask == nil && field.Name == "image" && table.IsBlob(field) {
-			return nil // theirs is still as stored
-		}
-	}
-	moves := slices.ContainsFunc(decoded, func(o *image.Options) bool { return o.Flip || o.Crop != "none" || o.Warp() != "" })
-	for _, field := range m.fields {
-		written := noteOf(field, table.CoordinatesKey)
-		if s, _ := specOf(field); written == "" || s.Of != 0 || decoded == nil || !moves && strings.HasSuffix(written, "n") {
-			continue
-		}
-		decoder := "Boxes"
-		if strings.HasPrefix(written, "xyv") {
-			decoder = "Keypoints"
-		}
-		return fmt.Errorf("column %q would stay as stored, and no longer fit its image: add %s=headrace.%s() to this decode, or open the data with columns= that leave it out",
-			field.Name, field.Name, decoder)
-	}
-	return nil
 }
 
 func about(what, column string, err error) error {
@@ -243,7 +219,8 @@ func (m *marking) labelsOf(boxes arrow.Field, named []string) ([]string, error) 
 	labels, isDescribed := slices.Clone(named), noteOf(boxes, table.CoordinatesKey) != ""
 	var others []string
 	for _, field := range m.fields {
-		if _, isList := field.Type.(arrow.ListLikeType); isDescribed && noteOf(field, table.PerBoxKey) != "" {
+		own, _ := specOf(field)
+		if _, isList := field.Type.(arrow.ListLikeType); isDescribed && noteOf(field, table.PerBoxKey) != "" || own.Outlines && own.Per == 0 {
 			labels = append(labels, field.Name)
 		} else if field.Name != boxes.Name && (isList || field.Type.ID() == arrow.STRUCT) {
 			others = append(others, field.Name)

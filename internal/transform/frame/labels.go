@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 
+	"headrace/internal/catalog/dataset"
 	"headrace/internal/format"
 	"headrace/internal/table"
 	"headrace/internal/transform/view"
@@ -54,7 +55,8 @@ func encodeLabels(ctx context.Context, f *Frame, a labelArguments) (*Frame, erro
 		return nil, fmt.Errorf("%s: labels are text or whole numbers, or lists of those, and %q holds %s", f.label(), a.Column, old.Type)
 	}
 	r, _ := f.find(ctx, a.Column)
-	if a.Classes == nil && r.join == nil && len(table.Classes(old)) == 0 && d.HeldOut() {
+	isOwn := a.Classes == nil && r.join == nil && len(table.Classes(old)) == 0
+	if isOwn && isHeldOut(d) {
 		return nil, fmt.Errorf("%s is for validation or testing, and with other labels than the training data it would number them otherwise: "+
 			"pass classes=train.classes(%q), or a list of the names", f.label(), a.Column)
 	}
@@ -78,7 +80,13 @@ func encodeLabels(ctx context.Context, f *Frame, a labelArguments) (*Frame, erro
 	if err != nil {
 		return nil, err
 	}
-	added, err := l.table(old, a.Classes, arrow.IsInteger(element.ID()), many)
+	numeric := arrow.IsInteger(element.ID())
+	if isOwn && d.Role() != format.Train {
+		if err := checkBeside(ctx, d, cmp.Or(r.origin, a.Column), l.classes(nil, numeric), numeric); err != nil {
+			return nil, err
+		}
+	}
+	added, err := l.table(old, a.Classes, numeric, many)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.label(), err)
 	}
@@ -92,6 +100,30 @@ func encodeLabels(ctx context.Context, f *Frame, a labelArguments) (*Frame, erro
 	next.changes = append(next.changes, change{added: added, rows: l.rows})
 	next.View.Joined += fmt.Sprintf("labels %q %s", a.Column, added.Schema.Field(0).Metadata)
 	return next, nil
+}
+
+func isHeldOut(d *dataset.Dataset) bool {
+	return d.Role() == format.Validation || d.Role() == format.Test
+}
+
+// checkBeside refuses classes that a list in the same folder numbers otherwise, if that has a better claim: it is for
+// training, or has some of these labels and others too.
+func checkBeside(ctx context.Context, d *dataset.Dataset, column string, own []string, numeric bool) error {
+	for _, other := range d.Beside(ctx, column) {
+		l := &labelling{known: map[string]int64{}}
+		if isHeldOut(other) || Of(other).Read(ctx, []string{column}, func(r arrow.RecordBatch) error { return l.add(r.Column(0), nil) }) != nil {
+			continue
+		}
+		theirs := l.classes(nil, numeric)
+		both := len(own) + len(theirs) - len(slices.Compact(slices.Sorted(slices.Values(slices.Concat(own, theirs)))))
+		n := min(len(own), len(theirs))
+		if !slices.Equal(own[:n], theirs[:n]) && (other.Role() == format.Train || both > 0 && both < len(theirs)) {
+			return fmt.Errorf("%s has other labels in %q (%s) than %s beside it (%s), so they would number them differently: "+
+				"pass classes=train.classes(%q), or give both one list of the names",
+				d.Source.Label, column, format.Listed(own), other.Source.Label, format.Listed(theirs), column)
+		}
+	}
+	return nil
 }
 
 func (l *labelling) add(column arrow.Array, idOf func(row int) int64) error {

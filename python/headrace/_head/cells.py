@@ -58,7 +58,7 @@ def _shown(sample: Mapping[str, Any], name: str, columns: Columns) -> str | None
     value = sample[name]
     if isinstance(value, bytes) and len(value) > _LARGEST_OPENED:
         return None
-    if columns.is_mask(name) and (ids := pictures.ids_of(value)) is not None:
+    if columns.is_mask(name) and (ids := pictures.ids_of(value, columns.spec(name))) is not None:
         return _image(pictures.painted(ids, pictures.fitted(*ids.shape[::-1])).convert("RGB"))
     if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size:
         return _array(sample, name, columns)

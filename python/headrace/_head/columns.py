@@ -33,7 +33,7 @@ class Columns:
 
     def is_mask(self, name: str) -> bool:
         spec = self.spec(name)
-        return "mask" in spec or (not spec and bool(_MASK.search(str(name))))
+        return "mask" in spec or "outlines" in spec or (not spec and bool(_MASK.search(str(name))))
 
     def follows(self, name: str, image: str) -> bool:
         """What the engine has not decoded goes with any image that it has not."""

@@ -52,13 +52,15 @@ def from_file(picture: Image.Image) -> Image.Image:
     return from_pixels(np.asarray(picture)) if picture.mode.startswith(("I", "F")) else picture.convert("RGB")
 
 
-def ids_of(value: Any) -> NDArray[Any] | None:
+def ids_of(value: Any, spec: Mapping[str, Any]) -> NDArray[Any] | None:
     """A mask as [height, width]. Of a volume it is the middle slice, and of a picture in colours a number for each."""
     if isinstance(value, bytes) and (picture := opened(value)):
         ids = np.asarray(picture) > 127 if picture.format == "JPEG" else np.asarray(picture)
         return ids if ids.ndim == 2 else np.asarray(ids[..., :3].astype(int) @ [1, 256, 65536][: ids.shape[2]])
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "biu" or not value.size:
         return None
+    if "outlines" in spec:
+        return np.asarray((value * np.arange(1, len(value) + 1)[:, None, None]).max(0))
     return value[len(value) // 2] if value.ndim == 3 else value if value.ndim == 2 else None
 
 
@@ -81,7 +83,7 @@ def annotated(picture: Image.Image, sample: Mapping[str, Any], name: str, column
     small, is_stored = picture.resize(fitted(*picture.size)), isinstance(sample[name], bytes)
     for other, value in sample.items():
         fits = columns.follows(other, name) and isinstance(value, bytes) == is_stored
-        if columns.is_mask(other) and fits and (ids := ids_of(value)) is not None:
+        if columns.is_mask(other) and fits and (ids := ids_of(value, columns.spec(other))) is not None:
             layer = painted(ids, small.size)
             small = Image.composite(Image.blend(small, layer.convert("RGB"), 0.5), small, layer)
     pen = ImageDraw.Draw(small)

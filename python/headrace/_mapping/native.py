@@ -13,7 +13,8 @@ from .collate import as_array, values_of
 from .rows import Rows
 from .steps import ByPart, Rename, Transform
 
-CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP)
+# The last ends a decoder that hangs.
+CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP, signal.SIGALRM)
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,9 @@ Libraries do the decoding, and are imported only where it runs. This package cho
 
 from .audio import Audio
 from .decoders import can_decode_more, decode, decoders_of
-from .probing import probe
 from .video import Video
 from .volume import Volume
 
 KINDS = (Audio, Video, Volume)
 
-__all__ = ["KINDS", "Audio", "Video", "Volume", "can_decode_more", "decode", "decoders_of", "probe"]
+__all__ = ["KINDS", "Audio", "Video", "Volume", "can_decode_more", "decode", "decoders_of"]

@@ -20,6 +20,10 @@ from .._workers.start import ONE_THREAD, spawn
 T = TypeVar("T")
 
 
+class Hung(BadSample):
+    pass
+
+
 class _Helper:
     """Makes one call at a time. The call, and then its result, lie in a segment."""
 
@@ -46,7 +50,9 @@ class _Helper:
                 self._bell.send(b"+", _sockets.NO_SIGNAL)
                 if self._bell.recv(1):
                     return self._segment.get()  # type: ignore[no-any-return]
-            if -(code := self.process.wait()) in CRASHES:
+            if (code := self.process.wait()) == -signal.SIGALRM:
+                raise Hung("the decoder hung on it, or needs more time: raise its timeout= if the file is that large")
+            if -code in CRASHES:
                 raise BadSample(f"the decoder crashed on it: {ending(code)}")
             memory = " (memory may have run out)" * (code == -signal.SIGKILL)
             raise Error(f"the decoder's process has ended: {ending(code)}{memory}")

@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from .options import Checks, Time
+from .options import TIMEOUT, Checks, Time
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Audio:
         clip: Where a clip of `seconds` lies: at "random", at the "center" or at the "start". By default at random,
             unless there is a start and no end.
         max_seconds: A sound that would be longer is a bad sample.
+        timeout: A file whose decoding takes more seconds is a bad sample. Waits for the store do not count.
     """
 
     __module__ = "headrace"
@@ -36,9 +37,11 @@ class Audio:
     duration: Time = None
     clip: Literal["random", "center", "start"] | None = None
     max_seconds: float = 7200
+    timeout: float = TIMEOUT
 
     def __post_init__(self) -> None:
         check = Checks(self)
+        check.positive("timeout", optional=False)
         check.positive("rate", whole=True)
         check.positive("max_seconds", optional=False)
         check.times("seconds", "start", "end", "duration")

@@ -1,7 +1,8 @@
 """The function that decodes a sample's media, and the view that has it."""
 
 import random
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -10,12 +11,13 @@ from typing import Any
 import pyarrow as pa
 
 from .._chain import Chain
+from .._deadline import deadline
 from .._engine import ArgumentError, ColumnError, Error
 from .._mapping.native import Native, Padded, natives, only_decodes
 from .._stages.chain import with_step
 from .._stages.steps import Multiply
 from .._transforms import mapped
-from .apart import call_apart
+from .apart import Hung, call_apart
 from .audio import Audio
 from .clips import Clips
 from .job import Job, Sample
@@ -24,6 +26,7 @@ from .sounds import Sounds, as_in_manifest
 from .video import Video
 from .volume import Volume
 
+_LATE_SECONDS = 10
 _NEEDED = {
     "video": ("av",),
     "audio": ("av", "miniaudio", "soundfile", "soxr"),
@@ -53,12 +56,28 @@ class Decoders(Native):
     def __call__(self, sample: dict[str, Any]) -> Any:
         needed = {name: sample[name] for job in self.jobs for name in (*job.decoders, *job.numbers)}
         decode = partial(_decode, self.jobs, needed, random.getrandbits(64))
-        samples = [sample | made for made in (decode() if Native.may_crash else call_apart(decode))]
+        samples = [sample | made for made in (decode() if Native.may_crash else self._apart(decode))]
         return samples if self.multiplies else samples[0]
+
+    def _apart(self, decode: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+        began = time.monotonic()
+        try:
+            return call_apart(decode)
+        except Hung:
+            if time.monotonic() - began < min(map(_timeout, self.jobs)) + _LATE_SECONDS:
+                raise
+        return call_apart(decode)  # the job may have been suspended
+
+
+def _timeout(job: Job) -> float:
+    return float(job.decoders[job.column].timeout)
 
 
 def _decode(jobs: tuple[Job, ...], sample: Sample, seed: int) -> list[dict[str, Any]]:
-    parts = [job.decode(sample, random.Random(seed)) for job in jobs]
+    parts = []
+    for job in jobs:
+        with deadline(_timeout(job)):
+            parts.append(job.decode(sample, random.Random(seed)))
     if len({len(part) for part in parts} - {1}) > 1:
         raise Error("its volumes have grids of different sizes: decode all but one with hr.Volume(like=...)")
     return [{k: v for part in parts for k, v in part[i % len(part)].items()} for i in range(max(map(len, parts)))]

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._mapping.steps import BadSample
 from .files import File, cut_short
+from .volume import Volume
 from .voxels import Array, Box, Voxels, between, refuse_larger
 
 _TO_RAS = np.diag([-1.0, -1, 1, 1])
@@ -20,6 +21,9 @@ _PIXELS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
 _UNEVEN = 0.1
 # A gap of more than so many usual ones, or thicknesses of a slice beside it, lacks a slice.
 _WIDEST_GAP = 1.5
+# What may count the images of a series: the standard's tags, and the private ones of GE and Philips.
+_COUNTS = ("ImagesInAcquisition", "NumberOfSeriesRelatedInstances", "NumberOfSlices")
+_PRIVATE_COUNTS = ((0x21, 0x4F, "GEMS_RELA_01"), (0x2001, 0x18, "Philips Imaging DD 001"))
 
 
 def is_dicom(head: bytes | memoryview) -> bool:
@@ -108,8 +112,8 @@ def _header(file: File) -> Any:
 
 
 class Dicom(Voxels):
-    def __init__(self, files: Sequence[File], most: int, fill_gaps: bool, is_mask: bool) -> None:
-        self._several, self._fill_gaps, self._is_mask = len(files) > 1, fill_gaps, is_mask
+    def __init__(self, files: Sequence[File], most: int, volume: Volume, is_mask: bool) -> None:
+        self.is_series, self._fill_gaps, self._is_mask = len(files) > 1, volume.fill_gaps, is_mask
         self._frames: list[_Frame] = []
         self._decoded: dict[int, Array] = {}
         # Where each slice of an even grid lies among the frames, if these are not evenly spaced.
@@ -129,6 +133,8 @@ class Dicom(Voxels):
             self.channels = 3 if first.PhotometricInterpretation == "PALETTE COLOR" else int(first.SamplesPerPixel)
         self.shape = (len(self._frames if self._places is None else self._places), first.Rows, first.Columns)
         refuse_larger(self.shape, most)
+        if self.is_series and not volume.partial:
+            self._refuse_short(first)
 
     @contextlib.contextmanager
     def _reading(self, number: int) -> Iterator[None]:
@@ -136,7 +142,7 @@ class Dicom(Voxels):
             with _quietly():
                 yield
         except (BadSample, ValueError, RuntimeError, AttributeError, EOFError) as cause:
-            if not self._several:
+            if not self.is_series:
                 raise
             raise BadSample(f"file {number + 1} of the series, by name: {' '.join(str(cause).split())}") from None
 
@@ -145,6 +151,20 @@ class Dicom(Voxels):
         for name in ("SeriesInstanceUID", "Rows", "Columns"):
             if len({header.get(name) for header in headers}) > 1:
                 raise BadSample(f"its files differ in {name}, so they are not one series: gather those of one")
+
+    def _refuse_short(self, header: Any) -> None:
+        """Slices that are missing at an end leave no gap. Numbers tell nothing, as many series do not start at 1."""
+        with _quietly():
+            counts = [header[name] for name in _COUNTS if name in header]
+            for group, element, maker in _PRIVATE_COUNTS:
+                with contextlib.suppress(KeyError):
+                    counts.append(header.get_private_item(group, element, maker))
+        for count in counts:
+            if isinstance(count.value, int) and count.value > max(len(self._frames), self.shape[0]):
+                raise BadSample(
+                    f"it has {len(self._frames)} slices, and its tag {count.tag} {count.name} says {count.value}: add "
+                    "the missing files, or pass hr.Volume(partial=True)"
+                )
 
     def _place(self) -> None:
         """Orders the frames along the normal of their plane. Names and numbers often run otherwise."""
@@ -162,11 +182,16 @@ class Dicom(Voxels):
             order = np.argsort(np.array(known) @ normal, kind="stable")
             self._frames, known = [frames[i] for i in order], [known[i] for i in order]
             step = (known[-1] - known[0]) / (self._even(np.array(known) @ normal) - 1)
-        elif self._several:
+        elif self.is_series:
             numbers = [frame.header.get("InstanceNumber") for frame in frames]
             if None in numbers or len(set(numbers)) <= frames[-1].number:
                 raise BadSample("its slices have neither positions nor numbers of their own, so they have no order")
             frames.sort(key=lambda frame: int(frame.header.InstanceNumber))
+            if np.ptp(np.diff(sorted(map(int, numbers)))) and not self._fill_gaps:
+                raise BadSample(
+                    "its slices have no positions, and some numbers are missing: add those files, or pass "
+                    "hr.Volume(fill_gaps=True)"
+                )
         sides = first.find("PixelMeasuresSequence", "PixelSpacing") or first.header.get("ImagerPixelSpacing") or (1, 1)
         affine = np.eye(4)
         affine[:3] = np.transpose([step, down * float(sides[0]), along * float(sides[1]), (known or [np.zeros(3)])[0]])

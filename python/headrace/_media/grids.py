@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._mapping.steps import BadSample
+from .dicom import Dicom
 from .options import place
 from .volume import Volume
 from .voxels import Array, Voxels, corners, refuse_larger
@@ -53,12 +54,14 @@ def grid_for(volume: Volume, stored: Voxels) -> Grid:
     return Grid(shape, matrix @ zoom)
 
 
-def meeting(stored: Voxels, other: Voxels, is_mask: bool) -> Array:
+def meeting(volume: Volume, stored: Voxels, other: Voxels, is_mask: bool) -> Array:
     """Takes the indexes of one volume to those of another that belongs to it, such as its mask."""
-    if not (stored.is_placed and other.is_placed):
-        if type(stored) is not type(other) or stored.shape != other.shape:
+    is_alike = type(stored) is type(other) and stored.shape == other.shape
+    if (by_voxels := is_mask and volume.align == "voxels") or not (stored.is_placed and other.is_placed):
+        if not is_alike:
+            cause = 'are to meet by align="voxels"' if by_voxels else "do not both say where they lie"
             raise BadSample(
-                "it and its volume do not both say where they lie, and they differ in format or in shape "
+                f"it and its volume {cause}, and they differ in format or in shape "
                 f"({other.shape} and {stored.shape}): save it with the volume's affine"
             )
         return np.eye(4)
@@ -76,9 +79,39 @@ def meeting(stored: Voxels, other: Voxels, is_mask: bool) -> Array:
     if is_mask and sorted(stored.shape) == sorted(other.shape) and apart > _MOST_APART:
         raise BadSample(
             f"it has its volume's shape, but by their affines it lies up to {apart:.1f} voxels off: save it with the "
-            "volume's affine"
+            'volume\'s affine, or pass hr.Volume(align="voxels")'
         )
+    is_turned = not np.allclose(matrix[:3, :3], np.eye(3), atol=0.5) if is_alike else _has_wrong_signs(stored, other)
+    if is_mask and not volume.align and is_turned:
+        raise BadSample(
+            "its affine is mirrored or turned against its volume's, and it would fit as well without that: pass "
+            'hr.Volume(align="affine") if the affine is right, or else align="voxels", or save it with the right one'
+        )
+    if is_mask and isinstance(stored, Dicom) and not volume.partial and stored.is_series:
+        _refuse_longer(stored, other, matrix)
     return matrix  # type: ignore[no-any-return]
+
+
+def _is_in_step(matrix: Array) -> bool:
+    """Whether it only swaps axes."""
+    return bool(np.allclose(matrix, np.eye(4)[np.abs(matrix).argmax(1)], atol=0.01 + _MOST_APART * np.eye(4)[3]))
+
+
+def _has_wrong_signs(stored: Voxels, other: Voxels) -> bool:
+    """DICOM counts towards the left and NIfTI towards the right. Around a centred scan, mixing them up fits too."""
+    signs = (np.diag([-1, y, 1, 1]) for y in (1, -1))
+    return any(_is_in_step(np.linalg.inv(sign @ other.affine) @ stored.affine) for sign in signs)
+
+
+def _refuse_longer(series: Voxels, mask: Voxels, matrix: Array) -> None:
+    """A mask on the voxels of a series' slices was drawn on all of them."""
+    steps = np.abs(matrix[:3, :3])
+    shape = tuple(mask.shape[axis] for axis in steps.argmax(0))
+    if np.allclose(steps.max(0), 1, atol=0.01) and shape[1:] == series.shape[1:] and shape[0] > series.shape[0]:
+        raise BadSample(
+            f"it has {shape[0]} slices and its series {series.shape[0]}: add the missing files, or pass "
+            "hr.Volume(partial=True)"
+        )
 
 
 def choose_patches(volume: Volume, grid: Grid, draws: random.Random, marked: Callable[[float], Any]) -> list[Patch]:

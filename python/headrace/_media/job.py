@@ -17,6 +17,10 @@ class Job(Protocol):
     extra: str
 
     @property
+    def column(self) -> str:
+        """That of the files that any others follow."""
+
+    @property
     def decoders(self) -> dict[str, Any]:
         """The columns of files, with what the user gave for each."""
 

@@ -10,6 +10,8 @@ from .._mapping.steps import BadSample
 
 # Seconds, or the name of a column that holds them.
 Time = float | str | None
+# A worker and then a process apart each wait this long, which together is less than other ranks wait in a collective.
+TIMEOUT = 240.0
 
 
 class Checks:

@@ -38,12 +38,12 @@ def _is_plain_nifti(files: list[File]) -> bool:
     return False
 
 
-def open_voxels(files: list[File], most: int, fill_gaps: bool, is_mask: bool = False) -> Voxels:
+def open_voxels(files: list[File], most: int, volume: Volume, is_mask: bool = False) -> Voxels:
     if _is_plain_nifti(files) or (len(files) == 1 and files[0].at(0, 2) == GZIP):
         return Nifti(files[0], most)
     if len(files) == 1 and not is_dicom(files[0].at(0, _HEAD)):
         raise BadSample("it is neither NIfTI (.nii, .nii.gz) nor DICOM")
-    return Dicom(files, most, fill_gaps, is_mask)
+    return Dicom(files, most, volume, is_mask)
 
 
 @dataclass
@@ -157,10 +157,14 @@ class Patches:
         for column, own in files.items():
             volume = None if column in self._masks() else self.decoders[column]
             with blaming(column, *own):
-                stored = open_voxels(own, (volume or self.volume).max_voxels, self.volume.fill_gaps, volume is None)
+                stored = open_voxels(own, (volume or self.volume).max_voxels, self.volume, volume is None)
                 if not layers:
                     grid = grid_for(self.volume, stored)
-                matrix = meeting(layers[0].stored, stored, volume is None) @ grid.matrix if layers else grid.matrix
+                matrix = (
+                    meeting(self.volume, layers[0].stored, stored, volume is None) @ grid.matrix
+                    if layers
+                    else grid.matrix
+                )
             layers.append(_Layer(column, own, stored, matrix, volume))
         return grid, layers
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
-from .options import Checks, Time
+from .options import TIMEOUT, Checks, Time
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Video:
         ratio: The least and most width over height of that crop.
         flip: Mirrors half of the clips, at random.
         max_pixels: A video with larger frames is a bad sample.
+        timeout: A file whose decoding takes more seconds is a bad sample. Waits for the store do not count.
     """
 
     __module__ = "headrace"
@@ -49,9 +50,11 @@ class Video:
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     flip: bool = False
     max_pixels: int = 8192 * 4608
+    timeout: float = TIMEOUT
 
     def __post_init__(self) -> None:
         check = Checks(self)
+        check.positive("timeout", optional=False)
         for name in ("frames", "clips", "max_pixels", "stride", "resize"):
             check.positive(name, whole=True, optional=name not in ("frames", "max_pixels"))
         check.positive("fps")

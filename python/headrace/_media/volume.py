@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Literal
 
-from .options import Checks, is_number
+from .options import TIMEOUT, Checks, is_number
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,11 @@ class Volume:
         size: Resizes the whole volume to this shape, in place of `spacing`.
         like: Names another column of volumes, whose grid and patches this one takes, by their affines.
         fill_gaps: Interpolates the slices that a DICOM series lacks. Otherwise it is a bad sample.
+        partial: Takes a DICOM series that has fewer slices than its own tags or its mask say.
+        align: Lays a mask over the volume by their "affine"s, or "voxels" on voxels. By default it is by their affines,
+            and a mask that would fit both ways, with different results, is a bad sample.
         max_voxels: A larger volume, before or after resampling, is a bad sample.
+        timeout: A file whose decoding takes more seconds is a bad sample. Waits for the store do not count.
     """
 
     __module__ = "headrace"
@@ -47,10 +51,14 @@ class Volume:
     size: int | Sequence[int] | None = None
     like: str | None = None
     fill_gaps: bool = False
+    partial: bool = False
+    align: Literal["affine", "voxels"] | None = None
     max_voxels: int = 1 << 30
+    timeout: float = TIMEOUT
 
     def __post_init__(self) -> None:
         check = Checks(self)
+        check.positive("timeout", optional=False)
         check.positive("patch", whole=True, axes=3)
         check.positive("size", whole=True, axes=3)
         check.positive("spacing", axes=3)
@@ -59,6 +67,7 @@ class Volume:
         check.interval("window")
         check.that(not self.window or self.window[0] < self.window[1], "window is a lowest and a higher value")
         check.choice("crop", "random", "center", "grid")
+        check.choice("align", "affine", "voxels", None)
         check.that(is_number(self.foreground) and 0 <= self.foreground <= 1, "foreground is a share from 0 to 1")
         check.that(is_number(self.overlap) and 0 <= self.overlap < 1, "overlap is a share from 0 to under 1")
         axes = isinstance(self.flip, tuple | list) and set(self.flip) <= {0, 1, 2}

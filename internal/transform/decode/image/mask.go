@@ -92,6 +92,18 @@ func DecodeMask(data []byte, o *MaskOptions, p Placement, out []byte) (err error
 	return nil
 }
 
+// Moves reports whether the output may show another part of the image than all of it, or a mirrored one.
+func (o *Options) Moves() bool { return o.Flip || o.Crop != "none" || o.Warp() != "" }
+
+// Outruns reports whether a file is a lossless picture of the placed image's size, which the image has moved away from.
+func (p Placement) Outruns(file []byte) bool {
+	if p.options == nil || !p.options.Moves() || !Recognises(file) || codecs[0].matches(file) {
+		return false
+	}
+	h, err := readHeader(file)
+	return err == nil && h.width == p.Width && h.height == p.Height
+}
+
 // grayStep is what Go's decoders multiply gray levels of under 8 bits by.
 func grayStep(data []byte, h header) int {
 	const pngDepth, pngColourType = 24, 25
