@@ -220,6 +220,15 @@ def test_a_mask_gets_the_crop_and_the_flip(tmp_path, suffix):
     assert set(np.unique(pair(tmp_path, spacing=0.7)[0]["masks"])) == set(np.unique(VALUES % 300))
 
 
+def test_a_mask_can_be_bytes(tmp_path):
+    write_nifti(tmp_path / "images/a.nii.gz", VALUES)
+    ds = hr.open(write_nifti(tmp_path / "masks/a.nii.gz", VALUES % 256).parents[1], format_options={"sample": "stem"})
+    sample = ds.decode(images=hr.Volume(5), masks=hr.Mask(dtype=np.uint8))[0]
+    assert sample["masks"].dtype == np.uint8 and np.array_equal(sample["masks"], sample["images"][0] % 256)
+    with pytest.raises(hr.Error, match="uint8 cannot hold"):
+        ds.decode(masks=hr.Volume(5), images=hr.Mask(dtype="uint8"))[0]
+
+
 def test_patches_favour_the_foreground(tmp_path):
     mask = np.zeros((60, 50, 40), np.uint8)
     mask[50, 3, 30], mask[10, 20, 5] = 1, 2

@@ -1,5 +1,6 @@
 """The function that decodes a sample's media, and the view that has it."""
 
+import contextlib
 import random
 import time
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ from .._chain import Chain
 from .._deadline import deadline
 from .._engine import ArgumentError, ColumnError, Error
 from .._mapping.native import Native, Padded, natives, only_decodes
+from .._sampler import engine_batches
 from .._stages.chain import with_step
 from .._stages.steps import Multiply
 from .._transforms import mapped
@@ -39,12 +41,12 @@ class Decoders(Native):
     """All columns draw the same numbers, so that files of one length are cut alike."""
 
     jobs: tuple[Job, ...]
+    is_lazy: bool
 
     def __post_init__(self) -> None:
         self.__qualname__ = "decode"
         self.padded: tuple[Padded, ...] = tuple(job.padded for job in self.jobs if isinstance(job, Sounds))
         self.has_one_shape = all(job.has_one_shape for job in self.jobs)
-        self.is_lazy = any(job.is_lazy for job in self.jobs)
         self.multiplies = any(job.multiplies for job in self.jobs)
 
     def prefetch(self, sample: Sample, draw: int) -> None:
@@ -125,10 +127,25 @@ def decode(chain: Chain, decoders: Mapping[str, Any], masks: Mapping[str, Any]) 
             raise Error(f"decoding this needs {', '.join(missing)}: install Headrace with its extra [{job.extra}]")
         _check_columns(job, schema, taken)
     lazy = [name for job in jobs if job.is_lazy for name in job.decoders if _is_file(schema.field(name).type)]
+    volumes = [name for job in jobs if isinstance(job, Patches) for name in job.decoders if name in lazy]
+    packed = _packed(chain, volumes)
+    lazy = [name for name in lazy if name not in packed]
     view = chain.derive({"kind": "pointers", "columns": lazy}) if lazy else chain
-    function = Decoders((*_earlier_jobs(chain), *jobs))
+    was_lazy = any(native.is_lazy for native in natives(chain.transforms, within_stages=True))
+    function = Decoders((*_earlier_jobs(chain), *jobs), was_lazy or bool(lazy))
     view = view.with_transforms()
     return with_step(view, Multiply, function, False) if function.multiplies else mapped(view, function, False)
+
+
+def _packed(chain: Chain, columns: list[str]) -> list[str]:
+    """Those whose first file is in gzip. Such files are needed whole, so the engine had best fetch them as it does any."""
+    if not columns or not chain.ranged:
+        return []
+    view = chain.with_transforms().derive({"kind": "pointers", "columns": columns})
+    options = {"batch_size": 1, "accumulate": 1, "world_size": 1}
+    with contextlib.closing(engine_batches(view, {"loader": options}, "numpy")) as stream:
+        first = stream.next()
+    return [name for name in columns if first.rows and getattr(first.batch[name][0], "name", "").endswith(".gz")]
 
 
 def _is_file(kind: pa.DataType) -> bool:

@@ -1,6 +1,7 @@
 """NIfTI-1 and NIfTI-2, plain or in gzip. nibabel reads the header."""
 
 import io
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from .voxels import Array, Box, Voxels, refuse_larger
 GZIP = b"\x1f\x8b"
 _HEADER = 544
 _MOST_INFLATED = 1032
+_SLAB = 256 << 10
 _LARGEST_EXTENSION = 256 << 20
 # By the code in the header. If it has none, they are millimetres.
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
@@ -28,7 +30,7 @@ class Nifti(Voxels):
         from isal import igzip
 
         self._file = file
-        self._all: Array | None = None
+        self._blocks: list[tuple[Box, Array]] = []
         self._packed = igzip.open(io.BytesIO(file.whole())) if file.at(0, 2) == GZIP else None  # type: ignore[no-untyped-call]
         self._read_header(self._packed.read(_HEADER) if self._packed else bytes(file.at(0, _HEADER)))
         refuse_larger((self.channels, *self.shape), most)
@@ -56,13 +58,31 @@ class Nifti(Voxels):
         self.is_placed = bool(header["sform_code"] or header["qform_code"]) and not np.allclose(self.affine, np.eye(4))
         self.affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1)
 
-    def _inflate(self, packed: Any) -> Array:
-        data = np.empty(self._length, np.uint8)
-        packed.seek(self._offset)
-        if (length := packed.readinto(data.data)) < self._length:
-            raise cut_short(self._offset + self._length, self._offset + length)
-        packed.read(1 << 16)  # up to the checksum
-        return data
+    def _inflate(self, boxes: Sequence[Box]) -> None:
+        """Keeps only these, of a few slices at a time, which the processor's cache still has."""
+        assert self._packed
+        (nx, ny, nz), plane = self.shape, math.prod(self.shape[:2]) * self._dtype.itemsize
+        blocks = [np.empty((self.channels, *_sides(box)), self._dtype) for box in boxes]
+        self._packed.seek(self._offset)
+        for channel, first in itertools.product(range(self.channels), range(0, nz, step := 1 + _SLAB // plane)):
+            stop = min(first + step, nz)
+            if len(data := self._packed.read((stop - first) * plane)) < (stop - first) * plane:
+                raise cut_short(self._offset + self._length, self._packed.tell())
+            slab = np.frombuffer(data, self._dtype).reshape(-1, ny, nx)
+            for (across, down, deep), block in zip(boxes, blocks, strict=True):
+                if (low := max(first, deep.start)) < (high := min(stop, deep.stop)):
+                    block[channel, low - deep.start : high - deep.start] = slab[
+                        low - first : high - first, down, across
+                    ]
+        self._packed.read(1 << 16)  # up to the checksum
+        self._blocks += zip(boxes, blocks, strict=True)
+
+    def _inflated(self, box: Box) -> Array | None:
+        for outer, block in self._blocks:
+            if all(o.start <= b.start and b.stop <= o.stop for o, b in zip(outer, box, strict=True)):
+                inner = [slice(b.start - o.start, b.stop - o.start) for o, b in zip(outer, box, strict=True)]
+                return block[:, inner[2], inner[1], inner[0]]
+        return None
 
     def _extents(self, box: Box) -> tuple[Array, Array]:
         """For each slice of each channel, the bytes from the box's first voxel to its last."""
@@ -75,14 +95,17 @@ class Nifti(Voxels):
     def hold(self, boxes: Sequence[Box]) -> None:
         if not self._packed:
             self._file.hold(joined(*map(np.concatenate, zip(*map(self._extents, boxes), strict=True))))
+        elif any(self._inflated(box) is None for box in boxes):
+            are_few = sum(math.prod(_sides(box)) for box in boxes) < math.prod(self.shape)
+            self._inflate(boxes if are_few else [tuple(slice(0, side) for side in self.shape)])
 
     def read(self, box: Box) -> Array:
-        sides, size = [part.stop - part.start for part in box[::-1]], self._dtype.itemsize
-        if self._all is None and (self._packed or tuple(sides[::-1]) == self.shape):
-            data = self._inflate(self._packed) if self._packed else self._file.at(self._offset, self._length)
-            self._all = np.frombuffer(data, self._dtype).reshape(self.channels, *self.shape[::-1])
-        if self._all is not None:
-            block = self._all[:, box[2], box[1], box[0]]
+        sides, size = _sides(box), self._dtype.itemsize
+        if self._packed:
+            self.hold([box])
+            block: Any = self._inflated(box)
+        elif sides[::-1] == self.shape:
+            block = np.frombuffer(self._file.at(self._offset, self._length), self._dtype).reshape(-1, *sides)
         else:
             self.hold([box])
             parts = (self._file.at(int(start), int(length)) for start, length in zip(*self._extents(box), strict=True))
@@ -91,3 +114,8 @@ class Nifti(Voxels):
         if self._slope is not None and (self._slope, self._intercept) != (1, 0):
             block = (block * np.float64(self._slope) + self._intercept).astype(np.float32)
         return block.transpose(0, 3, 2, 1)
+
+
+def _sides(box: Box) -> tuple[int, ...]:
+    """In the order of the file, slowest first."""
+    return tuple(part.stop - part.start for part in box[::-1])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._annotations import dtype_name
 from .._mapping.steps import BadSample
 from .dicom import Dicom, is_dicom
 from .files import File
@@ -57,6 +58,7 @@ class _Layer:
     matrix: Array
     # None for a mask.
     volume: Volume | None
+    dtype: str
 
     def resampling(self, grid: Grid, patch: Patch, sides: Array) -> Resampling:
         inside = np.minimum(sides, grid.shape - patch.origin)
@@ -68,12 +70,12 @@ class _Layer:
     def cut(self, grid: Grid, patches: list[Patch], sides: Array) -> Array:
         self.hold(grid, patches, sides)
         is_full, shape = (sides <= grid.shape).all(), (len(patches), self.stored.channels, *sides)
-        cuts = (np.empty if is_full else np.zeros)(shape, np.float32 if self.volume else np.int64)
+        cuts = (np.empty if is_full else np.zeros)(shape, self.dtype)
         for patch, out in zip(patches, cuts, strict=True):
             values = self.resampling(grid, patch, sides).values()
             inside = np.flip(out, tuple(1 + axis for axis in patch.flipped))[tuple(map(slice, values.shape))]
             # Axes are swapped while the values are narrow, and few enough for the processor's cache.
-            inside[...] = np.ascontiguousarray(values if self.volume else _whole_numbers(values))
+            inside[...] = np.ascontiguousarray(values if self.volume else _ids(values, self.dtype))
             if self.volume and self.volume.window:
                 low, high = self.volume.window
                 inside = out if is_full else inside
@@ -83,7 +85,9 @@ class _Layer:
         return cuts[:, 0] if self.volume is None and self.stored.channels == 1 else cuts
 
 
-def _whole_numbers(values: Array) -> Array:
+def _ids(values: Array, dtype: str) -> Array:
+    if dtype == "uint8" and values.dtype != dtype and not 0 <= values.min() <= values.max() <= 255:
+        raise BadSample('the mask has ids that uint8 cannot hold: pass dtype="int64"')
     if values.dtype.kind != "f":
         return values
     if not (np.abs(values - (rounded := np.rint(values))) < 0.01).all():
@@ -165,7 +169,8 @@ class Patches:
                     if layers
                     else grid.matrix
                 )
-            layers.append(_Layer(column, own, stored, matrix, volume))
+            dtype = "float32" if volume else dtype_name(self.others[column].dtype)
+            layers.append(_Layer(column, own, stored, matrix, volume, dtype))
         return grid, layers
 
 

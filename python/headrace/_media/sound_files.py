@@ -32,10 +32,12 @@ class Sound(Protocol):
 
 
 def open_sound(file: File, most_seconds: float) -> Sound:
+    return open_wav(file) or _open_flac(file) or _open_other(file, most_seconds)
+
+
+def _open_other(file: File, most_seconds: float) -> Sound:
     import soundfile
 
-    if wav := open_wav(file):
-        return wav
     try:
         sound = _Sndfile(file, soundfile.SoundFile(file.stream()))
     except soundfile.LibsndfileError:
@@ -108,23 +110,43 @@ class _Sndfile:
         return b"Xing" in frame or b"Info" in frame
 
     def read(self, first: int, stop: int) -> Samples:
-        if self._sound.format == "FLAC" and stop - first == self.length:
-            samples = self._whole_flac()
-        else:
-            lossy = self._sound.format in ("MP3", "OGG")
-            early = max(0, first - lossy * int(_RUN_UP_SECONDS * self.rate))
-            if early:
-                self._sound.seek(early)
-            samples = self._sound.read(stop - early, "float32", always_2d=True)[first - early :]
-        if len(samples) != stop - first:
-            raise BadSample(f"the file is damaged or cut short: it has {len(samples):,} of {stop - first:,} samples")
-        return samples
+        lossy = self._sound.format in ("MP3", "OGG")
+        if early := max(0, first - lossy * int(_RUN_UP_SECONDS * self.rate)):
+            self._sound.seek(early)
+        return _complete(self._sound.read(stop - early, "float32", always_2d=True)[first - early :], stop - first)
 
-    def _whole_flac(self) -> Samples:
-        """dr_flac takes two thirds of libFLAC's time. It leaves out a frame whose checksum is wrong."""
+
+def _complete(samples: Samples, wanted: int) -> Samples:
+    if len(samples) != wanted:
+        raise BadSample(f"the file is damaged or cut short: it has {len(samples):,} of {wanted:,} samples")
+    return samples
+
+
+@dataclass
+class _Flac:
+    """dr_flac takes two thirds of libFLAC's time for a whole file. It leaves out a frame whose checksum is wrong."""
+
+    file: File
+    rate: int
+    channels: int
+    length: int
+
+    def read(self, first: int, stop: int) -> Samples:
         import miniaudio
+        import soundfile
 
-        return np.frombuffer(miniaudio.flac_read_f32(self._file.whole()).samples, np.float32).reshape(-1, self.channels)
+        if stop - first < self.length:
+            return _Sndfile(self.file, soundfile.SoundFile(self.file.stream())).read(first, stop)
+        samples = np.frombuffer(miniaudio.flac_read_f32(self.file.whole()).samples, np.float32)
+        return _complete(samples.reshape(-1, self.channels), self.length)
+
+
+def _open_flac(file: File) -> _Flac | None:
+    """Its first block has 20 bits of rate, 3 of channels, 5 of depth and 36 of length, which may be unknown."""
+    head = file.at(0, 26)
+    bits = int.from_bytes(head[18:], "big")
+    length = bits & ((1 << 36) - 1)
+    return _Flac(file, bits >> 44, 1 + (bits >> 41 & 7), length) if head[:4] == b"fLaC" and length else None
 
 
 def _ends_with_last_page(file: File) -> bool:

@@ -96,8 +96,8 @@ class Sounds:
             first, stop = self._stretch(sound, sample, draws)
             samples = sound.read(first, stop)
         if audio.mono:
-            share = np.full(sound.channels, 1 / sound.channels, np.float32)
-            samples = samples[:, 0] if sound.channels == 1 else samples @ share
+            count = sound.channels
+            samples = samples[:, 0] if count == 1 else samples @ np.full(count, 1 / count, np.float32)
         if (rate := audio.rate or sound.rate) != sound.rate:
             samples = soxr.resample(samples, sound.rate, rate)
         if clip := seconds(sample, audio.seconds):
