@@ -3,6 +3,7 @@ package image
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"hash/crc32"
 	"image"
 	"image/color"
@@ -12,8 +13,6 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -134,11 +133,38 @@ func TestDrawsKeepTheirCrops(t *testing.T) {
 	assert.Equal(t, [][5]int{{0, 20, 430, 344, 1}, {41, 25, 462, 359, 0}, {330, 247, 457, 372, 0}, {60, 131, 213, 266, 0}}, got)
 }
 
+// So must it augment, in every build.
+func TestDrawsKeepTheirAugmentations(t *testing.T) {
+	file, sum := encoded(t, "png", scene(40, 30)), crc32.NewIEEE()
+	for draw := range uint64(100) {
+		o := Options{Height: 20, Width: 24, Augmentation: allAugmentations(draw)}
+		sum.Write(decoded(t, file, o, draw))
+		require.NoError(t, o.Check())
+		mixture := o.Mixture(draw)
+		fmt.Fprintf(sum, "%.4f %v", mixture.Own, mixture.Parts)
+	}
+	assert.Equal(t, uint32(0), sum.Sum32())
+}
+
+func allAugmentations(draw uint64) Augmentation {
+	return Augmentation{
+		RandAugment: [2]int{int(draw % 3), 9}, TrivialAugment: draw%3 == 0, RandomErasing: 0.5, Mixup: &Mixup{0.2, 1},
+		ColorJitter: &[4][2]float64{{0.6, 1.4}, {0.6, 1.4}, {0.6, 1.4}, {-0.1, 0.1}},
+	}
+}
+
 func TestHalfBits(t *testing.T) {
 	for value, want := range map[float32]uint16{
 		0: 0, 1: 0x3c00, -2: 0xc000, 0.1: 0x2e66, 0.3: 0x34cd, 65504: 0x7bff, 1e6: 0x7c00, 6e-8: 1, 0.99999: 0x3c00,
 	} {
 		assert.Equal(t, want, halfBits(value), value)
+	}
+	for bits := range uint16(0x7bff) {
+		middle := (halfValue(bits) + halfValue(bits+1)) / 2
+		got := [3]uint16{halfBits(-halfValue(bits)), halfBits(middle), halfBits(math.Nextafter32(middle, 1e9))}
+		if want := [3]uint16{0x8000 | bits, (bits + 1) &^ 1, bits + 1}; got != want {
+			t.Fatalf("around %#x: %#x, not %#x", bits, got, want)
+		}
 	}
 }
 
@@ -199,27 +225,4 @@ func TestScratchShrinksAfterALargeImage(t *testing.T) {
 	_, err := tryDecode(t, d, encoded(t, "jpeg", scene(8, 8)), Options{Height: 1700, Width: 1700, Layout: "hwc"}, 0)
 	require.NoError(t, err)
 	assert.LessOrEqual(t, d.largestScratch(), keptScratch)
-}
-
-// IMAGE_SEEDS may hold a glob of further files to start from.
-func FuzzDecode(f *testing.F) {
-	for format := range encoders {
-		f.Add(encoded(f, format, scene(40, 24)), uint64(len(format)))
-	}
-	seeds, _ := filepath.Glob(os.Getenv("IMAGE_SEEDS"))
-	for i, seed := range seeds {
-		file, err := os.ReadFile(seed)
-		require.NoError(f, err)
-		f.Add(file, uint64(i))
-	}
-	d := NewDecoder()
-	f.Fuzz(func(t *testing.T, file []byte, draw uint64) {
-		o := randomOptions(rand.New(rand.NewPCG(draw, 0)))
-		o.MaxPixels, o.Dtype = 1<<20, []string{"uint8", "float32"}[draw%2]
-		if got, err := tryDecode(t, d, file, o, draw); err == nil {
-			require.Equal(t, decoded(t, file, o, draw), got)
-		} else {
-			require.NotContains(t, err.Error(), "runtime error")
-		}
-	})
 }

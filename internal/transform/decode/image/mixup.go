@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"image"
 	"math"
-
-	"github.com/apache/arrow-go/v18/arrow"
 )
 
 // mixedTogether is how many bytes of each image are blended in one go. Two such parts stay in the first cache.
@@ -68,13 +66,13 @@ func (u *uniform) beta(alpha float64) float64 {
 func Blend(dtype string, own, other []byte, share float32) {
 	switch rest := 1 - share; dtype {
 	case "float32":
-		values := arrow.GetData[float32](own)
-		for i, value := range arrow.GetData[float32](other)[:len(values)] {
+		values := valuesOf[float32](own)
+		for i, value := range valuesOf[float32](other)[:len(values)] {
 			values[i] = float32(values[i]*share) + float32(value*rest)
 		}
 	case "float16":
-		values := arrow.GetData[uint16](own)
-		for i, value := range arrow.GetData[uint16](other)[:len(values)] {
+		values := valuesOf[uint16](own)
+		for i, value := range valuesOf[uint16](other)[:len(values)] {
 			values[i] = halfBits(float32(halfValue(values[i])*share) + float32(halfValue(value)*rest))
 		}
 	default:

@@ -95,8 +95,12 @@ func interleaveInGo(out, reds, greens, blues []byte) {
 	}
 }
 
+func valuesOf[T uint16 | uint32 | float32](memory []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), uintptr(len(memory))/unsafe.Sizeof(T(0)))
+}
+
 func storeLevels[T uint16 | uint32](out []byte, planes [][]byte, levels *[3][256]uint32, interleaved bool) {
-	values := unsafe.Slice((*T)(unsafe.Pointer(&out[0])), len(planes)*len(planes[0]))
+	values := valuesOf[T](out)
 	if interleaved {
 		reds, greens, blues := planes[0], planes[1], planes[2]
 		for i := range reds {
