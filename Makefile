@@ -14,6 +14,7 @@ WITH_TURBO := scripts/build-engine --run
 WITH_RACE := GOFLAGS="$$(go env GOFLAGS) -race -gcflags=all=-dwarf=false" $(WITH_TURBO)
 WITHOUT_TURBO := -tags netgo,osusergo
 IMAGES := ./internal/transform/decode/image
+UBSAN := -fsanitize=undefined
 
 .PHONY: demo test test-needs test-python test-go lint engine binary dist cross bench mixing
 .PHONY: test-frameworks test-mxnet test-clients test-lakehouse test-media test-peers test-release
@@ -37,6 +38,7 @@ test-python: test-needs
 test-go: test-needs
 	GORACE=atexit_sleep_ms=0 $(WITH_RACE) scripts/offline go test -vet=off ./...
 	$(WITH_TURBO) scripts/offline go test -vet=off $(WITHOUT_TURBO) $(IMAGES)
+	$(WITH_TURBO) scripts/offline env CGO_CFLAGS='-O2 -g $(UBSAN) -fno-sanitize-recover=all' go test -vet=off -asan -ldflags=-extldflags=$(UBSAN) $(IMAGES)
 
 # Heavy packages, each group in an environment of its own. Run a group when you touch what it tests.
 optional = scripts/offline env PATH="$(CURDIR)/build/$(1)/bin:$(PATH)" PYTHONPATH="$(CURDIR)/python" \

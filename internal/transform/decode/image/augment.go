@@ -13,8 +13,8 @@ const (
 	// topBin is the strongest of torchvision's 31 magnitudes.
 	topBin  = 30
 	mostOps = 100
-	// mostFactor turns every level but zero into 255.
-	mostFactor = 255
+	// mostFactor keeps the loops over pixels within 32 bits.
+	mostFactor = 100
 )
 
 // Augmentation is what follows the crop and the flip. Each part is the transform of that name in torchvision's v2.

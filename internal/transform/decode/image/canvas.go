@@ -79,25 +79,13 @@ func (c canvas) equalize() {
 	}
 }
 
-// luma has torchvision's weights, 0.2989, 0.587 and 0.114, and rounds down.
-func luma(red, green, blue int) int { return (1253677*red + 2462056*green + 478151*blue) >> 22 }
-
-// colours returns planes of one length.
-func (c canvas) colours() (reds, greens, blues []byte) {
-	reds = c.planes[0]
-	return reds, c.planes[1][:len(reds)], c.planes[2][:len(reds)]
-}
-
 func (c canvas) contrast(factor float64) {
 	sum := 0
-	if len(c.planes) == 1 {
+	if len(c.planes) == 3 {
+		sum = sumLuma(c.planes[0], c.planes[1], c.planes[2])
+	} else {
 		for _, level := range c.planes[0] {
 			sum += int(level)
-		}
-	} else {
-		reds, greens, blues := c.colours()
-		for i, red := range reds {
-			sum += luma(int(red), int(greens[i]), int(blues[i]))
 		}
 	}
 	offset := float32((1 - factor) * float64(sum) / float64(c.width*c.height))
@@ -105,43 +93,14 @@ func (c canvas) contrast(factor float64) {
 }
 
 func (c canvas) saturation(factor float64) {
-	if len(c.planes) == 1 {
-		return
-	}
-	reds, greens, blues := c.colours()
-	own := fixed(factor)
-	for i := range reds {
-		red, green, blue := int(reds[i]), int(greens[i]), int(blues[i])
-		gray := luma(red, green, blue) * (unit - own)
-		reds[i], greens[i], blues[i] = clipped((red*own+gray)>>unitBits), clipped((green*own+gray)>>unitBits), clipped((blue*own+gray)>>unitBits)
+	if len(c.planes) == 3 {
+		saturate(c.planes[0], c.planes[1], c.planes[2], fixed(factor))
 	}
 }
 
-// hue turns each colour around the circle of those with the same largest and smallest level. Measured in levels, that
-// circle is six times their difference long, so no division is needed.
 func (c canvas) hue(turn float64) {
-	if len(c.planes) == 1 {
-		return
-	}
-	reds, greens, blues := c.colours()
-	sixths := fixed(6 * math.Mod(turn+1, 1))
-	for i := range reds {
-		red, green, blue := int(reds[i]), int(greens[i]), int(blues[i])
-		least := min(red, green, blue)
-		span := max(red, green, blue) - least
-		// How far it lies from red, which is negative on the side of blue.
-		at, side := span-red+green+blue-least, (green-blue)>>63
-		at = (at^side-side)*unit + sixths*span
-		// The same of the turned colour, and of that from green and from blue.
-		span, least = span*unit, least*unit
-		at -= 6 * span & ((3*span - at) >> 63)
-		fromRed := max(at, -at)
-		fromGreen, fromBlue := max(at-2*span, 2*span-at), max(at+2*span, -2*span-at)
-		// Torchvision goes through floats, and multiplies those by 255.999.
-		shade := func(distance int) byte {
-			return byte((least + min(max(2*span-distance, 0), span)) * (unit + 256) >> (2 * unitBits))
-		}
-		reds[i], greens[i], blues[i] = shade(fromRed), shade(min(fromGreen, 6*span-fromGreen)), shade(min(fromBlue, 6*span-fromBlue))
+	if len(c.planes) == 3 {
+		turnHue(c.planes[0], c.planes[1], c.planes[2], fixed(6*math.Mod(turn+1, 1)))
 	}
 }
 
@@ -178,18 +137,23 @@ func (c canvas) warp(m [6]float64) {
 	for i, value := range m {
 		steps[i] = int64(value * (1 << bits))
 	}
-	width, height := uint64(c.width), uint64(c.height)
+	before := (*c.scratch)[:0]
 	for _, pix := range c.planes {
-		before := append((*c.scratch)[:0], pix...)
-		*c.scratch = before
-		for row := range int64(height) {
-			x, y := (steps[0]+steps[1])/2+row*steps[1]+steps[2], (steps[3]+steps[4])/2+row*steps[4]+steps[5]
-			out, across, down := pix[row*int64(width):][:width], steps[0], steps[3]
-			for i := range out {
-				if out[i] = 0; uint64(x>>bits) < width && uint64(y>>bits) < height {
-					out[i] = before[uint64(y>>bits)*width+uint64(x>>bits)]
-				}
-				x, y = x+across, y+down
+		before = append(before, pix...)
+		clear(pix)
+	}
+	*c.scratch = before
+	// Gray is its one plane three times over.
+	size, planes := c.width*c.height, len(c.planes)
+	fromReds, fromGreens, fromBlues := before[:size], before[1%planes*size:][:size], before[2%planes*size:][:size]
+	reds, greens, blues := c.planes[0][:size], c.planes[1%planes][:size], c.planes[2%planes][:size]
+	width, height := uint64(c.width), uint64(c.height)
+	for row := range int64(height) {
+		x, y := (steps[0]+steps[1])/2+row*steps[1]+steps[2], (steps[3]+steps[4])/2+row*steps[4]+steps[5]
+		for i := uint64(row) * width; i < uint64(row+1)*width; i, x, y = i+1, x+steps[0], y+steps[3] {
+			if column, line := uint64(x>>bits), uint64(y>>bits); column < width && line < height {
+				from := line*width + column
+				reds[i], greens[i], blues[i] = fromReds[from], fromGreens[from], fromBlues[from]
 			}
 		}
 	}

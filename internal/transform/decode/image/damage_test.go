@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -34,12 +35,13 @@ func survives(t *testing.T, d *Decoder, given []byte, draw uint64) bool {
 		o.Augmentation = allAugmentations(draw)
 	}
 	got, err := tryDecode(t, d, file, o, draw)
-	if err != nil {
-		require.NotContains(t, err.Error(), "runtime error")
-		return false
-	}
-	require.True(t, bytes.Equal(decoded(t, file, o, draw), got), "draw %d", draw)
-	return true
+	fresh := NewDecoder() // whose buffers are no larger than this file needs
+	defer fresh.Close()
+	want, freshErr := tryDecode(t, fresh, file, o, draw)
+	require.Equal(t, fmt.Sprint(freshErr), fmt.Sprint(err))
+	require.NotContains(t, fmt.Sprint(err), "runtime error")
+	require.True(t, err != nil || bytes.Equal(want, got), "draw %d", draw)
+	return err == nil
 }
 
 func TestDamagedJPEGs(t *testing.T) {

@@ -16,7 +16,9 @@ const char *hr_library_version(void) { return TEXT_OF(LIBJPEG_TURBO_VERSION); }
 void *hr_reserve(hr_buffer *buffer, size_t size) {
   if (size > buffer->size) {
     free(buffer->bytes);
+#ifndef __SANITIZE_ADDRESS__ // spare room would hide an overrun
     size += size / 4;
+#endif
     buffer->bytes = malloc(size);
     buffer->size = buffer->bytes ? size : 0;
   }

@@ -57,6 +57,46 @@ func toGray(out, reds, greens, blues []byte) {
 	}
 }
 
+// luma has torchvision's weights, 0.2989, 0.587 and 0.114, and rounds down.
+func luma(red, green, blue int) int { return (1253677*red + 2462056*green + 478151*blue) >> 22 }
+
+func sumLumaInGo(reds, greens, blues []byte) (sum int) {
+	for i, red := range reds {
+		sum += luma(int(red), int(greens[i]), int(blues[i]))
+	}
+	return sum
+}
+
+// saturateInGo multiplies each colour's distance from its gray by factor / unit.
+func saturateInGo(reds, greens, blues []byte, factor int) {
+	for i := range reds {
+		gray := luma(int(reds[i]), int(greens[i]), int(blues[i]))
+		moved := func(level byte) byte { return clipped(gray + (int(level)-gray)*factor>>unitBits) }
+		reds[i], greens[i], blues[i] = moved(reds[i]), moved(greens[i]), moved(blues[i])
+	}
+}
+
+// turnHueInGo moves each colour by sixths / unit around the circle of those with its least and most level. In levels,
+// a sixth of that circle is the span between the two, so nothing is divided.
+func turnHueInGo(reds, greens, blues []byte, sixths int) {
+	for i := range reds {
+		red, green, blue := int(reds[i]), int(greens[i]), int(blues[i])
+		least := min(red, green, blue)
+		span := max(red, green, blue) - least
+		// Its place, from red at 0 to cyan at plus or minus 3 spans, with blue on the negative side.
+		at, side := span-red+green+blue-least, (green-blue)>>63
+		at = (at^side-side)*unit + sixths*span
+		span, least = span*unit, least*unit
+		at -= 6 * span & ((3*span - at) >> 63)
+		shade := func(offset int) byte {
+			distance := max(offset, -offset)
+			level := least + min(max(2*span-min(distance, 6*span-distance), 0), span)
+			return byte((level + level>>8) >> unitBits) // torchvision multiplies its floats by 255.999
+		}
+		reds[i], greens[i], blues[i] = shade(at), shade(at-2*span), shade(at+2*span)
+	}
+}
+
 func transpose(out, pix []byte, width, height int) {
 	for y := range height {
 		for x, sample := range pix[y*width:][:width] {

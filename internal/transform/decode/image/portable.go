@@ -24,3 +24,5 @@ func (d *Decoder) resize(out, pix []byte, stride int) {
 func toRGB(ys, cbs, crs []byte) { toRGBInGo(ys, cbs, crs) }
 
 func interleave(out, reds, greens, blues []byte) { interleaveInGo(out, reds, greens, blues) }
+
+var sumLuma, saturate, turnHue = sumLumaInGo, saturateInGo, turnHueInGo

@@ -100,6 +100,18 @@ func interleave(out, reds, greens, blues []byte) {
 	C.hr_interleave(simd, bytesOf(out), bytesOf(reds), bytesOf(greens), bytesOf(blues), C.size_t(len(reds)))
 }
 
+func sumLuma(reds, greens, blues []byte) int {
+	return int(C.hr_sum_luma(simd, bytesOf(reds), bytesOf(greens), bytesOf(blues), C.size_t(len(reds))))
+}
+
+func saturate(reds, greens, blues []byte, factor int) {
+	C.hr_saturate(simd, bytesOf(reds), bytesOf(greens), bytesOf(blues), C.size_t(len(reds)), C.int(factor))
+}
+
+func turnHue(reds, greens, blues []byte, sixths int) {
+	C.hr_turn_hue(simd, bytesOf(reds), bytesOf(greens), bytesOf(blues), C.size_t(len(reds)), C.int(sixths))
+}
+
 func bytesOf(b []byte) *C.uint8_t { return (*C.uint8_t)(&b[0]) }
 
 func flag(set bool) C.int {

@@ -51,6 +51,9 @@ int hr_resize(hr_scratch *scratch, int simd, uint8_t *out, const uint8_t *pix, s
               const int32_t *y_first, const int32_t *y_counts, const int16_t *y_weights, int y_taps, int y_outputs);
 void hr_to_rgb(int simd, uint8_t *ys, uint8_t *cbs, uint8_t *crs, size_t count);
 void hr_interleave(int simd, uint8_t *out, const uint8_t *reds, const uint8_t *greens, const uint8_t *blues, size_t count);
+uint64_t hr_sum_luma(int simd, const uint8_t *reds, const uint8_t *greens, const uint8_t *blues, size_t count);
+void hr_saturate(int simd, uint8_t *reds, uint8_t *greens, uint8_t *blues, size_t count, int factor);
+void hr_turn_hue(int simd, uint8_t *reds, uint8_t *greens, uint8_t *blues, size_t count, int sixths);
 
 // A function marked HR_AVX2 may run only where this is true. HR_INLINE bodies are compiled into both kinds.
 int hr_has_avx2(void);

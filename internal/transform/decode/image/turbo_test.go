@@ -51,6 +51,15 @@ func TestAllKernelsGiveTheSameBytes(t *testing.T) {
 		interleave(got, from[:width], from[width:2*width], from[2*width:])
 		interleaveInGo(want, from[:width], from[width:2*width], from[2*width:])
 		require.Equal(t, want, got)
+
+		factor, sixths := []int{random.IntN(2 * unit), mostFactor * unit}[i%7/6], random.IntN(6*unit+1)
+		turnHue(got[:width], got[width:2*width], got[2*width:], sixths)
+		turnHueInGo(want[:width], want[width:2*width], want[2*width:], sixths)
+		require.Equal(t, want, got)
+		saturate(got[:width], got[width:2*width], got[2*width:], factor)
+		saturateInGo(want[:width], want[width:2*width], want[2*width:], factor)
+		require.Equal(t, want, got)
+		require.Equal(t, sumLumaInGo(got[:width], got[width:2*width], got[2*width:]), sumLuma(got[:width], got[width:2*width], got[2*width:]))
 	}
 }
 
