@@ -37,3 +37,19 @@ func FuzzBraces(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAddress(f *testing.F) {
+	for _, address := range []string{
+		"s3://b/k", "gs://b/k", "abfss://c@a.dfs.core.windows.net/k?sig=x", "https://u:p@a.test/k%20?x=1", "file:///a",
+		"hf://datasets/a/b@refs/convert/parquet/k", "kaggle://datasets/a/b/versions/2/k",
+	} {
+		f.Add(address)
+	}
+	f.Fuzz(func(t *testing.T, address string) {
+		if kind := kindOf(address); kind != nil && kind != &dvcKind {
+			if root, _, err := kind.Split(address); err == nil && kind != &localKind {
+				require.NotEmpty(t, root)
+			}
+		}
+	})
+}

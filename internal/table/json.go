@@ -10,10 +10,13 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 )
+
+// This is the one walker from Arrow to JSON. MEASURED
 
 // JSONStyle says how to print what JSON has no type for.
 type JSONStyle struct {
@@ -34,11 +37,31 @@ func AppendJSON(dst []byte, schema *arrow.Schema, chunk *Chunk, row int, style J
 	return append(out.text, '}'), out.err
 }
 
+// PackedJSON is a value as a packed tar holds it, which loses nothing: times are Arrow's counts, decimals are text,
+// and maps are lists of objects.
+func PackedJSON(values arrow.Array, row int) ([]byte, error) {
+	out := jsonWriter{packed: true}
+	out.value(values, row)
+	return out.text, out.err
+}
+
+// TimeWidth is the bytes of a type that counts days or parts of seconds, and zero for any other.
+func TimeWidth(dataType arrow.DataType) int {
+	switch dataType.ID() {
+	case arrow.DATE32, arrow.TIME32:
+		return 4
+	case arrow.DATE64, arrow.TIME64, arrow.TIMESTAMP, arrow.DURATION:
+		return 8
+	}
+	return 0
+}
+
 type jsonWriter struct {
 	text  []byte
 	style JSONStyle
 	// forPython prints floats as json.loads must read them to give the same values.
 	forPython bool
+	packed    bool
 	err       error
 }
 
@@ -81,7 +104,7 @@ func (w *jsonWriter) string(field arrow.Field, text string) {
 	if Encoding(field) == EncodingJSON && compactJSON(&compact, []byte(text)) {
 		w.text = append(w.text, compact.Bytes()...)
 	} else {
-		w.marshal(text)
+		w.quoted(text)
 	}
 }
 
@@ -122,28 +145,46 @@ func (w *jsonWriter) value(values arrow.Array, i int) {
 		w.float(a.Value(i), 64)
 	case interface{ Value(int) []byte }:
 		w.bytes(a.Value(i))
-	case *array.Map:
-		from, to := a.ValueOffsets(i)
-		w.list(int(to-from), func(j int) {
-			pair := []arrow.Array{a.Keys(), a.Items()}
-			w.list(2, func(k int) { w.value(pair[k], int(from)+j) })
-		})
+	case interface{ Value(int) string }:
+		w.quoted(a.Value(i))
 	case array.ListLike:
 		from, to := a.ValueOffsets(i)
-		w.list(int(to-from), func(j int) { w.value(a.ListValues(), int(from)+j) })
+		entries, isMap := a.(*array.Map)
+		w.list(int(to-from), func(j int) {
+			if isMap && !w.packed {
+				w.list(2, func(k int) { w.value([]arrow.Array{entries.Keys(), entries.Items()}[k], int(from)+j) })
+			} else {
+				w.value(a.ListValues(), int(from)+j)
+			}
+		})
 	case *array.Struct:
 		w.raw("{")
-		for j, field := range a.DataType().(*arrow.StructType).Fields() {
-			w.name(j, field.Name)
+		for j := range a.NumField() {
+			w.name(j, a.DataType().(*arrow.StructType).Field(j).Name)
 			w.value(a.Field(j), i)
 		}
 		w.raw("}")
 	default:
-		if arrow.IsInteger(values.DataType().ID()) {
-			w.raw(values.ValueStr(i))
-		} else {
-			w.marshal(values.GetOneForMarshal(i))
-		}
+		w.scalar(values, i)
+	}
+}
+
+func (w *jsonWriter) scalar(values arrow.Array, i int) {
+	switch kind := values.DataType(); {
+	case kind.ID() == arrow.BOOL || arrow.IsInteger(kind.ID()):
+		w.raw(values.ValueStr(i))
+	case !w.packed:
+		w.marshal(values.GetOneForMarshal(i))
+	case TimeWidth(kind) == 4:
+		w.text = strconv.AppendInt(w.text, int64(arrow.GetValues[int32](values.Data(), 1)[i]), 10)
+	case TimeWidth(kind) == 8:
+		w.text = strconv.AppendInt(w.text, arrow.GetValues[int64](values.Data(), 1)[i], 10)
+	case kind.ID() == arrow.DECIMAL128:
+		w.quoted(values.(*array.Decimal128).Value(i).ToString(kind.(arrow.DecimalType).GetScale()))
+	case kind.ID() == arrow.DECIMAL256:
+		w.quoted(values.(*array.Decimal256).Value(i).ToString(kind.(arrow.DecimalType).GetScale()))
+	default:
+		w.err = fmt.Errorf("values of type %s cannot be packed: leave the column out with columns=", kind)
 	}
 }
 
@@ -162,29 +203,34 @@ func (w *jsonWriter) name(position int, name string) {
 	if position > 0 {
 		w.raw(",")
 	}
-	w.marshal(name)
+	w.quoted(name)
 	w.raw(":")
 }
 
 func (w *jsonWriter) float(value float64, bits int) {
-	quote := `"`
-	if w.forPython {
-		quote, bits = "", 64
-	}
 	switch {
-	case math.IsNaN(value):
-		w.raw(quote + "NaN" + quote)
-	case math.IsInf(value, 1):
-		w.raw(quote + "Infinity" + quote)
-	case math.IsInf(value, -1):
-		w.raw(quote + "-Infinity" + quote)
+	case w.forPython:
+		w.text = AppendFloat(w.text, value, 64)
+	case math.IsNaN(value) || math.IsInf(value, 0):
+		w.text = append(AppendFloat(append(w.text, '"'), value, bits), '"')
 	default:
-		start := len(w.text)
-		w.text = strconv.AppendFloat(w.text, value, 'g', -1, bits)
-		if !bytes.ContainsAny(w.text[start:], ".e") {
-			w.raw(".0")
-		}
+		w.text = AppendFloat(w.text, value, bits)
 	}
+}
+
+// AppendFloat prints what Python's json.loads reads as the same float, also if it is whole or not finite.
+func AppendFloat(text []byte, value float64, bits int) []byte {
+	switch {
+	case math.IsInf(value, 1):
+		return append(text, "Infinity"...)
+	case math.IsInf(value, -1):
+		return append(text, "-Infinity"...)
+	}
+	start := len(text)
+	if text = strconv.AppendFloat(text, value, 'g', -1, bits); !bytes.ContainsAny(text[start:], ".eN") {
+		text = append(text, ".0"...)
+	}
+	return text
 }
 
 func (w *jsonWriter) bytes(value []byte) {
@@ -196,6 +242,14 @@ func (w *jsonWriter) bytes(value []byte) {
 		w.text = base64.StdEncoding.AppendEncode(w.text, value)
 	}
 	w.raw(`"`)
+}
+
+func (w *jsonWriter) quoted(text string) {
+	if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		w.marshal(text)
+	} else {
+		w.text = append(append(append(w.text, '"'), text...), '"')
+	}
 }
 
 func (w *jsonWriter) marshal(value any) {

@@ -1,7 +1,6 @@
 package litdata
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"strconv"
 
 	"headrace/internal/format"
+	"headrace/internal/table"
 )
 
 // The tags of the binary form that the "json" serializer gives to lists and dicts.
@@ -104,7 +104,7 @@ func (n *nested) value(tag byte, depth int) {
 	case tagInt:
 		n.text = strconv.AppendInt(n.text, int64(binary.LittleEndian.Uint64(n.take(8))), 10)
 	case tagFloat:
-		n.text = appendFloat(n.text, math.Float64frombits(binary.LittleEndian.Uint64(n.take(8))))
+		n.text = table.AppendFloat(n.text, math.Float64frombits(binary.LittleEndian.Uint64(n.take(8))), 64)
 	case tagBool:
 		n.text = strconv.AppendBool(n.text, n.take(1)[0] != 0)
 	case tagNone:
@@ -151,19 +151,4 @@ func appendQuoted(text, value []byte) []byte {
 		}
 	}
 	return append(text, '"')
-}
-
-// appendFloat writes what Python reads back as the same float.
-func appendFloat(text []byte, value float64) []byte {
-	switch {
-	case math.IsInf(value, 1):
-		return append(text, "Infinity"...)
-	case math.IsInf(value, -1):
-		return append(text, "-Infinity"...)
-	}
-	start := len(text)
-	if text = strconv.AppendFloat(text, value, 'g', -1, 64); !bytes.ContainsAny(text[start:], ".eN") {
-		text = append(text, ".0"...)
-	}
-	return text
 }

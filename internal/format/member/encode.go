@@ -64,7 +64,7 @@ func Encode(field arrow.Field, column table.Column, row int, names []string) (ex
 	if extension = JSON; arrow.IsInteger(field.Type.ID()) {
 		extension = Integer
 	}
-	content, err = appendJSON(nil, values, row)
+	content, err = table.PackedJSON(values, row)
 	if arrow.IsFloating(field.Type.ID()) {
 		content = bytes.Trim(content, `"`) // Python reads a bare NaN or Infinity as a number
 	}

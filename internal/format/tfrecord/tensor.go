@@ -86,7 +86,7 @@ func (t *tensor) readPlain(l *leaf, v *values) error {
 	} else {
 		for _, value := range arrow.Float32Traits.CastFromBytes(v.floats) {
 			if width == 2 {
-				t.raw = binary.LittleEndian.AppendUint16(t.raw, half(value))
+				t.raw = binary.LittleEndian.AppendUint16(t.raw, table.NarrowHalf(value))
 			} else {
 				t.raw = binary.LittleEndian.AppendUint64(t.raw, math.Float64bits(float64(value)))
 			}
@@ -104,20 +104,6 @@ func (t *tensor) readPlain(l *leaf, v *values) error {
 		t.shapes, t.items = append(t.shapes, l.shape...), t.items+1
 	}
 	return nil
-}
-
-// half narrows a float32 that was a float16. Arrow's own conversion turns subnormal numbers into zero.
-func half(value float32) uint16 {
-	sign, size := uint16(math.Float32bits(value)>>16)&0x8000, math.Abs(float64(value))
-	switch {
-	case math.IsNaN(size):
-		return sign | 0x7e00
-	case size >= 1<<16:
-		return sign | 0x7c00
-	case size < 0x1p-14:
-		return sign | uint16(size*0x1p24)
-	}
-	return sign | uint16((math.Float32bits(float32(size))-(127-15)<<23)>>13)
 }
 
 func (t *tensor) readEncoded(l *leaf, v *values, shapes []byte) error {

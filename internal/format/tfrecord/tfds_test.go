@@ -188,7 +188,7 @@ func TestDamagedPayloadsAreRowFaults(t *testing.T) {
 
 func TestHalf(t *testing.T) {
 	for value, want := range map[float64]uint16{1: 0x3c00, -65504: 0xfbff, 0x1p-24: 1, 0x1p-14: 0x400, math.Inf(1): 0x7c00} {
-		require.Equal(t, want, half(float32(value)), value)
+		require.Equal(t, want, table.NarrowHalf(float32(value)), value)
 	}
 }
 

@@ -191,6 +191,23 @@ func TestDamageIsFetchedAgainUnseen(t *testing.T) {
 	}
 }
 
+func FuzzDamagedFiles(f *testing.F) {
+	for file := range uint8(3) {
+		f.Add(file, uint16(8), []byte{0xff, 0xff})
+	}
+	f.Fuzz(func(t *testing.T, file uint8, at uint16, patch []byte) {
+		dir, o := t.TempDir(), &origin{objects: 2, size: 100_000, version: "v1"}
+		j := start(t, dir, 2<<20, o)
+		epoch(t, 0, 50_000, j)
+		path := filepath.Join(dir, folderName, []string{stateName, indexName, dataPrefix + "0"}[file%3])
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		copy(content[int(at)%len(content):], patch)
+		require.NoError(t, os.WriteFile(path, content, 0o666))
+		epoch(t, 1, 50_000, j) // which compares every byte
+	})
+}
+
 func TestOtherDataGivesWay(t *testing.T) {
 	for name, next := range map[string]*origin{
 		"a new version": {objects: 8, size: 1_000_003, version: "later"},

@@ -188,3 +188,18 @@ func BenchmarkRead(b *testing.B) {
 		})
 	}
 }
+
+func FuzzListing(f *testing.F) {
+	f.Add(`<ListBucketResult><EncodingType>url</EncodingType><Contents><Key>a/%20</Key><Size>1</Size><ETag>"e"</ETag></Contents>
+		<CommonPrefixes><Prefix>a/b/</Prefix></CommonPrefixes></ListBucketResult>`)
+	var answer atomic.Value
+	s := mock(f, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, answer.Load()) })
+	f.Fuzz(func(t *testing.T, page string) {
+		answer.Store(page)
+		_, _, _ = s.FolderPage(t.Context(), "a/", "")
+		_ = s.List(t.Context(), "a/", true, func(info store.Info) error {
+			require.True(t, strings.HasPrefix(info.Key, "a/") && info.Size >= 0, "%+v", info)
+			return nil
+		})
+	})
+}
