@@ -1,7 +1,9 @@
 """Delta Lake, Iceberg and Hudi tables. tests/optional/test_lakehouse_versions.py reads many more versions."""
 
+import base64
 import pickle
 import shutil
+import struct
 import sys
 from pathlib import Path
 
@@ -196,6 +198,30 @@ def test_a_commit_that_failed_is_never_read(tmp_path, monkeypatch):
     assert loader.refresh() and ids(loader.dataset) == [*range(30), *range(40, 50)]
     hint.write_text(Path(table.metadata_location).name.partition(".")[0])
     assert hr.open(folder).version == loader.dataset.version
+
+
+def test_a_changed_deletion_vector_is_refused_or_fits_the_log():
+    from headrace._lakehouse import delta_vectors, snapshot
+    from pyroaring import BitMap64
+
+    good = struct.pack("<I", 1681511377) + BitMap64([0, 5, *range(70_000, 70_100)]).serialize()
+    to_z85 = {digit: own for own, digit in delta_vectors._Z85_TO_BASE85.items()}
+    draws, refused = random.Random(0), 0
+    for changes in [0, *[1, 2, 3] * 100]:
+        data = bytearray(good)
+        for _ in range(changes):
+            data[draws.randrange(len(data))] = draws.choice([0, 1, 127, 255])
+        # Only a vector in the log itself has no checksum.
+        text = base64.b85encode(data, pad=True).decode().translate(to_z85)
+        vector = {"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": len(data), "cardinality": 102}
+        try:
+            bits = delta_vectors.deleted_rows(None, "a.parquet", 80_000, vector)
+        except (snapshot.Refusal, ValueError):
+            refused += 1
+            assert changes
+        else:
+            assert int.from_bytes(bits, "little").bit_count() == 102
+    assert refused > 100
 
 
 def test_a_damaged_deletion_vector_is_an_error(delta):

@@ -31,8 +31,8 @@ def torch_tensors() -> Tensor:
     def as_torch(array: NDArray[Any]) -> Any:
         try:
             return torch.from_numpy(array)
-        except TypeError:  # strings and records, and before PyTorch 2.3 the wider unsigned types
-            return torch.from_numpy(array.astype(np.int64)) if array.dtype in ("u2", "u4") else array
+        except TypeError:  # strings and records
+            return array
 
     return as_torch
 

@@ -11,7 +11,7 @@ dependencies:
       - mxnet==1.9.1
       - numpy==1.26.4
       - pillow
-      - pyarrow==17.0.0
+      - pyarrow==18.1.0
       - pytest
       - pytest-timeout
       - setuptools

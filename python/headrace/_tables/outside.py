@@ -46,8 +46,6 @@ def _converted(table: Any) -> pa.Table:
         return pa.table({name: _column(values) for name, values in table.items()})
     if hasattr(table, "collect"):  # a lazy frame of polars
         table = table.collect()
-    if type(table).__module__.startswith("polars.dataframe") and int(pa.__version__.split(".")[0]) < 18:
-        return table.to_arrow()  # its stream has string views, which this pyarrow cannot cast
     if not (hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__")):
         raise TypeError("it is no table")
     return pa.table(table)

@@ -16,6 +16,9 @@ from ._states import gathered, own_part
 
 __all__ = ["LoaderMixin", "Trainer"]
 
+if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
+    raise ImportError(f"Headrace's Trainer needs Transformers 5.27 or later, and this is {transformers.__version__}")
+
 # Its place in trainer_state.json, so that no checkpoint can have the step without the loader's state.
 _KEY = "headrace"
 # The Loader's arguments that follow from TrainingArguments alone.
@@ -57,14 +60,12 @@ class LoaderMixin(_Base):  # type: ignore[misc]
         if not isinstance(self.train_dataset, Dataset):
             return super().get_train_dataloader()
         args = self.args
-        strategy = getattr(args, "train_sampling_strategy", "random")
-        if getattr(args, "group_by_length", False):  # as older releases have it
-            strategy = "group_by_length"
+        strategy = args.train_sampling_strategy
         if strategy not in ("random", "sequential"):
             warnings.warn(f"{strategy} has no effect on a Headrace train_dataset, which is shuffled", stacklevel=2)
         # Ranks that hold parts of one model are neighbours, and read the same batches. Sequence parallelism is not
         # among these: see _Resumer.
-        sharing = getattr(self, "get_tp_size", lambda: 1)() * getattr(self, "get_cp_size", lambda: 1)()
+        sharing = self.get_tp_size() * self.get_cp_size()
         is_counted = self.train_dataset.counted and not (self._budget or self._loader_options.get("buckets"))
         options = {
             "shuffle": strategy != "sequential",
@@ -154,11 +155,6 @@ class _Resumer(transformers.TrainerCallback):  # type: ignore[misc]
         remedy = "or set ignore_data_skip=True to start the epoch again"
         if _KEY not in state.stateful_callbacks:
             raise Error(f"the checkpoint holds no Loader's state: resume from one that this Trainer wrote, {remedy}")
-        if state.epoch % 1 and not hasattr(transformers.Trainer, "get_resumed_dataloader"):
-            raise Error(
-                f"transformers {transformers.__version__} can resume within an epoch only in a DataLoader: "
-                f"upgrade it, {remedy}"
-            )
         saved, options = own_part(self.loader, state.stateful_callbacks[_KEY]), self.loader._options()
         step = options["batch_size"] * options["world_size"] * options["accumulate"]
         if saved.get("step", step) != step:
