@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -88,7 +89,7 @@ func collect(ctx context.Context, at *site, prefix string, flat bool, wanted fun
 			return visit(info)
 		})
 	} else {
-		err = at.store.(store.Walker).Walk(ctx, prefix, keep, visit)
+		err = walk(ctx, at.store, prefix, keep, visit)
 	}
 	if err != nil {
 		return nil, err
@@ -127,4 +128,18 @@ func withoutMarkers(objects []*store.Object) []*store.Object {
 		kept = append(kept, object)
 	}
 	return kept
+}
+
+// walk lists in ranges where it can, unless it only checks an index, which nobody waits for.
+func walk(ctx context.Context, in store.Store, prefix string, keep func(string, bool) bool, visit func(store.Info) error) error {
+	if lister, ok := in.(store.RangeLister); ok && ctx.Value(recordedKey{}) == nil {
+		infos, err := lister.ListRanges(ctx, prefix, func(key string) bool { return keep(key, false) })
+		for i := 0; i < len(infos) && err == nil; i++ {
+			err = visit(infos[i])
+		}
+		if !errors.Is(err, store.ErrUnsupported) {
+			return err
+		}
+	}
+	return in.(store.Walker).Walk(ctx, prefix, keep, visit)
 }

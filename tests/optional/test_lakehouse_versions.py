@@ -50,6 +50,12 @@ def test_spark(tmp_path, kind, name):
         require_rows(ds, cases.spark_rows(tmp_path, name, version))
 
 
+def part_of(corpus, name):
+    if not (corpus / name).is_dir():
+        pytest.skip(f"the corpus has no folder {name}, with the test tables of {name}-rs")
+    return corpus / name
+
+
 def refusals(folders, read):
     """Compares each table with what its own library reads, and returns why the others were refused."""
     refused = {}
@@ -64,7 +70,7 @@ def refusals(folders, read):
 
 
 def test_the_reader_tests_of_delta_rs(corpus):
-    folders = [log.parent for log in (corpus / "delta").rglob("_delta_log")]
+    folders = [log.parent for log in part_of(corpus, "delta").rglob("_delta_log")]
     refused = refusals(folders, cases.delta_rows)
     assert len(folders) == 60 and "type variant" in refused.pop("spark-variant-checkpoint")
     for folder in (folder for folder in folders if folder.name in refused):
@@ -74,7 +80,7 @@ def test_the_reader_tests_of_delta_rs(corpus):
 
 
 def test_the_reader_tests_of_hudi_rs(corpus, tmp_path):
-    for archive in (corpus / "hudi").rglob("*.zip"):
+    for archive in part_of(corpus, "hudi").rglob("*.zip"):
         zipfile.ZipFile(archive).extractall(tmp_path)
     folders = [log.parent for log in tmp_path.glob("v*/.hoodie") if "v9_timebased" not in log.parent.name]
     # hudi-rs calls the time that these are partitioned by text, which their files do not hold.

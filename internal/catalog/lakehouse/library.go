@@ -26,6 +26,10 @@ const (
 	keptFor       = 7 * 24 * time.Hour
 	// refusal is the exit status with which the Python side gives a message of its own.
 	refusal = 3
+	// program is `-m headrace._lakehouse` without the package's own imports, which would double the time for Delta Lake.
+	program = `import importlib.util as util, runpy, sys
+sys.modules["headrace"] = util.module_from_spec(util.find_spec("headrace") or __import__("headrace"))
+runpy.run_module("headrace._lakehouse", run_name="__main__")`
 )
 
 // snapshot asks the library once for all processes that share a cache folder, for as long as the log stays the same.
@@ -86,7 +90,7 @@ func (f *folder) ask(ctx context.Context, version string) ([]byte, error) {
 		return nil, err
 	}
 	python := cmp.Or(os.Getenv("HEADRACE_PYTHON"), "python3")
-	command := exec.CommandContext(ctx, python, "-m", "headrace._lakehouse")
+	command := exec.CommandContext(ctx, python, "-c", program)
 	// Python imports from its working folder, which must not be one that holds data.
 	command.Dir, command.Stdin, command.Env = "/", bytes.NewReader(request), append(slices.DeleteFunc(os.Environ(), leadsElsewhere), "NO_PROXY=*")
 	answer, err := command.Output()

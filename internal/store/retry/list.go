@@ -29,6 +29,27 @@ func (s *retrying) Walk(ctx context.Context, prefix string, keep func(string, bo
 	})
 }
 
+// ListRanges implements store.RangeLister.
+func (s *retrying) ListRanges(ctx context.Context, prefix string, keep func(string) bool) ([]store.Info, error) {
+	if pager, ok := s.inner.(store.RangePager); ok {
+		return store.ListInRanges(ctx, retryingRanges{s, pager}, prefix, keep)
+	}
+	return nil, store.ErrUnsupported
+}
+
+type retryingRanges struct {
+	store *retrying
+	inner store.RangePager
+}
+
+func (p retryingRanges) PageAfter(ctx context.Context, prefix, after, token string) (page []store.Info, next string, err error) {
+	err = p.store.do(ctx, prefix, p.store.policy.Stall/2, func(ctx context.Context) error {
+		page, next, err = p.inner.PageAfter(ctx, prefix, after, token)
+		return err
+	})
+	return page, next, err
+}
+
 // Folders names those directly below a prefix, if the store is a store.FolderPager.
 func (s *retrying) Folders(ctx context.Context, prefix string) (names []string, err error) {
 	pager, ok := s.inner.(store.FolderPager)

@@ -33,7 +33,16 @@ func (s *Store) List(ctx context.Context, prefix string, recursive bool, visit f
 
 // Page is one ListObjectsV2 request.
 func (s *Store) Page(ctx context.Context, prefix string, recursive bool, token string) ([]store.Info, string, error) {
-	page, err := s.page(ctx, prefix, recursive, token)
+	return s.objects(ctx, prefix, recursive, "", token)
+}
+
+// PageAfter implements store.RangePager.
+func (s *Store) PageAfter(ctx context.Context, prefix, after, token string) ([]store.Info, string, error) {
+	return s.objects(ctx, prefix, true, after, token)
+}
+
+func (s *Store) objects(ctx context.Context, prefix string, recursive bool, after, token string) ([]store.Info, string, error) {
+	page, err := s.page(ctx, prefix, recursive, after, token)
 	if err != nil {
 		return nil, "", s.name(prefix, err)
 	}
@@ -54,7 +63,7 @@ func (s *Store) Page(ctx context.Context, prefix string, recursive bool, token s
 
 // FolderPage implements store.FolderPager.
 func (s *Store) FolderPage(ctx context.Context, prefix, token string) (names []string, next string, err error) {
-	page, err := s.page(ctx, prefix, false, token)
+	page, err := s.page(ctx, prefix, false, "", token)
 	if err != nil {
 		return nil, "", s.name(prefix, err)
 	}
@@ -67,13 +76,15 @@ func (s *Store) FolderPage(ctx context.Context, prefix, token string) (names []s
 	return names, page.NextContinuationToken, nil
 }
 
-func (s *Store) page(ctx context.Context, prefix string, recursive bool, token string) (*listPage, error) {
+func (s *Store) page(ctx context.Context, prefix string, recursive bool, after, token string) (*listPage, error) {
 	query := url.Values{"list-type": {"2"}, "encoding-type": {"url"}, "prefix": {prefix}}
 	if !recursive {
 		query.Set("delimiter", "/")
 	}
 	if token != "" {
 		query.Set("continuation-token", token)
+	} else if after != "" {
+		query.Set("start-after", after)
 	}
 	response, err := s.do(ctx, call{method: http.MethodGet, query: encodeQuery(query)})
 	if err != nil {
