@@ -144,6 +144,7 @@ class Segment(Descriptor):
             _SPAN.pack_into(mapped, at + 8 + _SPAN.size * n, start, start + size)
             if found[n] is None:
                 np.concatenate(piece, out=self.to_fill(start, size))
+        del self._maps[:-1]  # each has a descriptor
         return at
 
     def get(self, at: int = FIRST, held: Memory | None = None) -> Any:
