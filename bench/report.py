@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from bench.programs import BANDWIDTH, LATENCY_MS
-from bench.results import FAR_BEHIND, Results
+from bench.results import REPEATED_PEERS, Results
 from bench.suites import DEFAULT_MEMORY, SUITES, Row, Suite
 from bench.targets import TARGETS
 
@@ -65,7 +65,7 @@ def _setups(results: Results) -> Iterator[str]:
     yield (
         f"S3 on loopback, with {LATENCY_MS} ms to first byte and {BANDWIDTH / 1e6:.0f} MB/s a connection; local files "
         "are in the page cache. Cold, shuffled, batch 256. Figures are medians of the runs, and the range is from the "
-        f"slowest run to the fastest. A peer under {FAR_BEHIND:.0%} of the best peer in its first run is not run again."
+        f"slowest run to the fastest. Of a table's peers, the {REPEATED_PEERS} fastest in the first run are run again."
     )
 
 

@@ -16,7 +16,7 @@ import psutil
 from bench import paths
 from bench.suites import PEERS, Row, Suite
 
-FAR_BEHIND = 0.5
+REPEATED_PEERS = 3
 _PEER_PACKAGES = {
     "mosaic": "mosaicml-streaming",
     "dali": "nvidia-dali-cuda130",
@@ -53,10 +53,10 @@ class Results:
         theirs = [value for rival in rivals if (value := self.median(rival, figure))]
         return ours / max(theirs) if ours and len(theirs) == len(rivals) else None
 
-    def far_behind(self, suite: Suite, row: Row) -> bool:
-        """Whether it is a peer whose first run leaves it no hope of being the best."""
+    def left_behind(self, suite: Suite, row: Row) -> bool:
+        """Whether it is a peer that was not among the fastest in the first run. One that failed gets another."""
         first = {peer.name: self.values(peer.name, "samples_per_second")[:1] for peer in suite.rivals(row)}
-        return bool(first.get(row.name)) and first[row.name][0] < FAR_BEHIND * max(first.values())[0]
+        return bool(first.get(row.name)) and sum(speed > first[row.name] for speed in first.values()) >= REPEATED_PEERS
 
 
 def _output(*command: str) -> str:

@@ -60,7 +60,7 @@ class Suite:
     title: str
     rows: list[Row]
     unit: str = "Samples/s"
-    seconds: float = 5
+    seconds: float = 4
     # The others hardly depend on timing. They run once, and only when they are named.
     compares: bool = True
 

@@ -11,6 +11,12 @@ from bench.loaders import Batch, Source, spdl
 from bench.suites import BATCH_SIZE
 from bench.workloads import LABEL
 
+_SIZE = (transforms.SIDE, transforms.SIDE)
+
+
+def _as_arrays(jpegs: list[bytes], labels: list[int]) -> list[list[np.ndarray]]:
+    return [[np.frombuffer(each, np.uint8) for each in column] for column in (jpegs, [b"%d" % n for n in labels])]
+
 
 def _read(source: Source) -> Any:
     if source.row.local:
@@ -18,22 +24,17 @@ def _read(source: Source) -> Any:
         indexes = [f"{path}.idx" for path in paths]
         return fn.readers.webdataset(paths=paths, index_paths=indexes, ext=["jpg", LABEL], random_shuffle=True)
     # From S3 its reader waits for a request a tar member, one after another. SPDL's threads feed it far faster.
-    columns = (
-        [[np.frombuffer(sample[name], np.uint8) for sample in samples] for name in ("jpg", LABEL)]
-        for samples in spdl.run(spdl.read(source), source)
-    )
-    return fn.external_source(columns, num_outputs=2, dtype=types.UINT8)
+    return fn.external_source(spdl.pipeline(source, _as_arrays), num_outputs=2, dtype=types.UINT8)
 
 
 def _decode(jpegs: Any) -> Any:
-    # This decodes only the part that is kept. A negative width mirrors it.
+    # This decodes only the part that is kept.
     images = fn.decoders.image_random_crop(jpegs, random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3])
-    width = fn.random.uniform(values=[-transforms.SIDE, transforms.SIDE])
-    return fn.resize(images, resize_x=width, resize_y=transforms.SIDE)
+    return fn.flip(fn.resize(images, size=_SIZE), horizontal=fn.random.coin_flip())
 
 
 def _augment(images: Any) -> Any:
-    images = rand_augment(images, *transforms.RAND_AUGMENT, shape=(transforms.SIDE,) * 2, fill_value=0)
+    images = rand_augment(images, *transforms.RAND_AUGMENT, shape=_SIZE, fill_value=0, interp_type=types.INTERP_NN)
     *factors, hue = transforms.JITTER
     brightness, contrast, saturation = (fn.random.uniform(range=[1 - by, 1 + by]) for by in factors)
     degrees = fn.random.uniform(range=[-360 * hue, 360 * hue])

@@ -18,8 +18,11 @@ def start(source: Source) -> None:
     # Its sockets need a short path.
     os.chdir(Path.home())
     local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1", "_temp_dir": f"/proc/{os.getpid()}/cwd"}
-    ray.init(num_cpus=source.workers, object_store_memory=1 << 30, **local)
-    ray.data.DataContext.get_current().enable_progress_bars = False
+    ray.init(num_cpus=source.workers, object_store_memory=2 << 30, **local)
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    # The older reader starts sooner, and fuses with a map.
+    context.use_datasource_v2 = False
 
 
 def batches(source: Source) -> Iterator[Batch]:
@@ -32,7 +35,7 @@ def batches(source: Source) -> Iterator[Batch]:
     if source.row.job != "stored":
         # Blocks of one batch leave the tasks evenly. A shuffle buffer would hold decoded images, and cost much.
         dataset.context.target_max_block_size = 32 << 20
-        decoded = dataset.map_batches(decode, batch_size=BATCH_SIZE)
+        decoded = dataset.map_batches(decode, batch_size=None)  # which lets it fuse with the read
         for batch in decoded.iter_batches(batch_size=BATCH_SIZE, prefetch_batches=2):
             yield torch.from_numpy(batch["jpg"]), torch.from_numpy(batch[LABEL])
         return

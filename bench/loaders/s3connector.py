@@ -1,7 +1,7 @@
-import io
 from collections.abc import Iterable, Iterator
+from itertools import starmap
 
-from s3torchconnector import S3ClientConfig, S3IterableDataset
+from s3torchconnector import S3ClientConfig, S3IterableDataset, S3ReaderConstructor
 from torch.utils.data import DataLoader, IterableDataset
 
 from bench.loaders import Batch, Source, shards
@@ -16,12 +16,12 @@ class _Batches(IterableDataset[Batch]):
             endpoint=source.endpoint,
             s3client_config=S3ClientConfig(force_path_style=True),
             enable_sharding=True,
+            # This reader writes an object's parts straight into the caller's buffer.
+            reader_constructor=S3ReaderConstructor.range_based(buffer_size=0),
         )
 
     def __iter__(self) -> Iterator[Batch]:
-        # Its client fetches an object's parts side by side. Taking them in one read is faster than many small ones.
-        streams = (io.BytesIO(reader.read()) for reader in self._objects)
-        return map(self._source.collate, shards.batched(streams, self._source))
+        return starmap(self._source.collate_columns, shards.batched(self._objects, self._source))
 
 
 def batches(source: Source) -> Iterable[Batch]:

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from spdl.pipeline import PipelineBuilder
@@ -6,20 +6,24 @@ from spdl.pipeline import PipelineBuilder
 from bench.loaders import Batch, Source, shards
 
 
-def read(source: Source) -> Any:
-    """Returns a builder whose stages yield lists of samples, from a thread for each worker."""
+def pipeline(source: Source, collate: Callable[..., Any]) -> Iterator[Any]:
+    """Each worker is a thread that reads, and one that collates."""
 
-    def reader(number: int) -> Iterator[list[shards.Sample]]:
-        yield from shards.batched(shards.opened(source, number), source)
+    def read(reader: int) -> Iterator[shards.Columns]:
+        yield from shards.batched(shards.opened(source, reader), source)
 
-    return PipelineBuilder().add_source(range(source.workers)).pipe(reader, concurrency=source.workers)
-
-
-def run(builder: Any, source: Source) -> Iterator[Any]:
-    pipeline = builder.add_sink(3).build(num_threads=2 * source.workers)
-    with pipeline.auto_stop():
-        yield from pipeline
+    stages = (
+        PipelineBuilder()
+        .add_source(range(source.workers))
+        .pipe(read, concurrency=source.workers)
+        .pipe(lambda columns: collate(*columns), concurrency=source.workers)
+        .add_sink(3)
+        .build(num_threads=2 * source.workers)
+    )
+    with stages.auto_stop():
+        yield from stages
 
 
 def batches(source: Source) -> Iterator[Batch]:
-    return run(read(source).pipe(source.collate, concurrency=source.workers), source)
+    # torchvision's decoder and resize release the GIL, and beat its own FFmpeg filters on this job.
+    return pipeline(source, source.collate_columns)
