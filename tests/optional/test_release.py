@@ -2,6 +2,7 @@
 
 import email
 import io
+import json
 import os
 import platform
 import re
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import pytest
 import tomllib
+from doc_examples import pages
 from PIL import Image
 from support import write_shards, write_tar
 from test_notices import ROOT, native_libraries, require_modules, texts_by_part
@@ -25,7 +27,7 @@ WHEEL = ROOT / "dist" / f"{NAME}-py3-none-manylinux2014_{platform.machine()}.whl
 OLDEST, NEWEST = (ROOT / "build" / f"python-{version}" / "bin" / "python" for version in ("3.10", "3.14"))
 
 pytestmark = [
-    pytest.mark.skipif(not (SDIST.exists() and OLDEST.exists() and NEWEST.exists()), reason="run make test-release"),
+    pytest.mark.skipif(not SDIST.exists(), reason="run make test-release"),
     pytest.mark.skipif(platform.system() != "Linux", reason="releases are made on Linux"),
     pytest.mark.timeout(1800),  # an install from source may compile everything
 ]
@@ -41,6 +43,8 @@ class Environment:
     """A virtual environment outside the checkout, whose PATH has no Go, no compiler and no other Headrace."""
 
     def __init__(self, folder, python, *options):
+        if not python.exists():
+            pytest.skip("run make test-release")
         self.folder, self.bin = folder, folder / "venv" / "bin"
         run(python, "-I", "-m", "venv", *options, folder / "venv")
         (self.bin / "minio").symlink_to(shutil.which("minio"))
@@ -55,6 +59,11 @@ class Environment:
         return run(ROOT / "scripts" / "offline", *bare, *command, cwd=self.folder)
 
 
+def write_photos(folder):
+    Image.new("RGB", (64, 48), (200, 100, 50)).save(jpeg := io.BytesIO(), "JPEG")
+    return write_tar(folder / "photos.tar", [(i, {"jpg": jpeg.getvalue(), "cls": b"%d" % i}) for i in range(4)])
+
+
 def is_static(elf):
     (start,), (size, count) = struct.unpack_from("<Q", elf, 32), struct.unpack_from("<HH", elf, 54)
     dynamic, interpreter = 2, 3
@@ -66,7 +75,7 @@ def is_static(elf):
     [(WHEEL, OLDEST), (WHEEL, NEWEST), (SDIST, NEWEST), (f"git+{ROOT.as_uri()}", OLDEST)],
     ids=["wheel-oldest", "wheel-newest", "sdist", "git"],
 )
-def test_an_install_runs_the_demo(tmp_path, requirement, python):
+def test_an_install_runs_the_readmes_first_example_and_the_demo(tmp_path, requirement, python):
     environment = Environment(tmp_path, python, "--system-site-packages")
     environment.install(requirement, compilers=requirement != WHEEL)
 
@@ -81,6 +90,13 @@ def test_an_install_runs_the_demo(tmp_path, requirement, python):
 
     for name in ("demo.py", "local_s3.py", "train.py"):
         shutil.copy(ROOT / "examples" / name, tmp_path)
+    example = next(block for block in pages.blocks() if block.section.startswith("README.md"))
+    (tmp_path / "example.py").write_text(example.code)
+    shutil.copy(Path(__file__).with_name("release_readme.py"), tmp_path)
+    whole, resumed = json.loads(environment.run("python", "release_readme.py", "example.py", write_photos(tmp_path)))
+    assert [[*step[:2], sorted(step[2])] for step in whole] == [["torch.uint8", [4, 3, 224, 224], [0, 1, 2, 3]]] * 90
+    assert resumed == whole[88:] and any(step != whole[0] for step in whole)
+
     report = environment.run("python", "demo.py")
     assert "resumed in epoch" in report
     assert float(re.search(r"accuracy: (.*)%", report)[1]) > 90
@@ -89,9 +105,7 @@ def test_an_install_runs_the_demo(tmp_path, requirement, python):
 def test_the_lowest_versions_work_without_pytorch(tmp_path):
     environment = Environment(tmp_path, OLDEST)
     environment.install(WHEEL, *(each.replace(">=", "==") for each in PROJECT["dependencies"]))
-    jpeg = io.BytesIO()
-    Image.new("RGB", (64, 48), (200, 100, 50)).save(jpeg, "JPEG")
-    write_tar(tmp_path / "photos" / "0.tar", [(i, {"jpg": jpeg.getvalue()}) for i in range(4)])
+    write_photos(tmp_path / "photos")
     shutil.copy(Path(__file__).with_name("release_job.py"), tmp_path)
     used = dict(pair.split() for pair in environment.run("python", "release_job.py", "photos").split(","))
     lowest = dict(each.split(">=") for each in PROJECT["dependencies"])
