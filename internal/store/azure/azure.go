@@ -2,13 +2,17 @@
 package azure
 
 import (
+	"cmp"
 	"context"
-	"encoding/xml"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"headrace/internal/store"
 	"headrace/internal/store/httpx"
@@ -19,25 +23,20 @@ import (
 type Store struct {
 	root, container string
 	account         account
-	login           *remote.Login
-	transport       http.RoundTripper
+	client          *container.Client
 }
 
 // New takes a root such as az://container or az://container@account?SAS, and makes no request.
 func New(root string, options store.Options) (*Store, error) {
 	root, sas, _ := strings.Cut(root, "?")
 	_, rest, _ := strings.Cut(root, "://")
-	container, host, _ := strings.Cut(rest, "@")
-	s := &Store{root: root, container: container}
+	name, host, _ := strings.Cut(rest, "@")
+	s := &Store{root: root, container: name}
 	var err error
 	if s.account, err = findAccount(host, sas, options); err != nil {
 		return nil, remote.Name(s, "", err)
 	}
-	if s.transport, err = httpx.Transport(options["ca_bundle"]); err != nil {
-		return nil, err
-	}
-	s.login, err = newLogin(s.account, options, s.transport)
-	return s, err
+	return s, s.connect(options)
 }
 
 // URL is the address as the user wrote it, without a SAS.
@@ -53,11 +52,10 @@ func (s *Store) Stat(ctx context.Context, key string) (store.Info, error) {
 	if key == "" {
 		return store.Info{}, remote.Name(s, key, errFolder)
 	}
-	response, err := s.do(ctx, call{method: http.MethodHead, key: key})
-	if err != nil {
+	var response *http.Response
+	if err := remote.Outcome(s.client.NewBlobClient(key).GetProperties(policy.WithCaptureResponse(ctx, &response), nil)); err != nil {
 		return store.Info{}, remote.Name(s, key, err)
 	}
-	response.Body.Close()
 	if response.Header.Get("X-Ms-Meta-Hdi_isfolder") == "true" {
 		return store.Info{}, remote.Name(s, key, errFolder)
 	}
@@ -66,8 +64,13 @@ func (s *Store) Stat(ctx context.Context, key string) (store.Info, error) {
 
 // Read is one ranged GET.
 func (s *Store) Read(ctx context.Context, key string, r store.Range) (io.ReadCloser, store.Info, error) {
-	response, err := s.do(ctx, call{method: http.MethodGet, key: key, span: r}) //nolint:bodyclose // The caller closes it.
-	if err != nil {
+	options := &blob.DownloadStreamOptions{Range: blob.HTTPRange{Offset: r.Offset, Count: r.Length}}
+	// Any other version comes from another store, and httpx.Body refuses the answer.
+	if etag := azcore.ETag(r.Version); strings.HasPrefix(r.Version, `"`) {
+		options.AccessConditions = &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: &etag}}
+	}
+	var response *http.Response
+	if err := remote.Outcome(s.client.NewBlobClient(key).DownloadStream(policy.WithCaptureResponse(ctx, &response), options)); err != nil {
 		return nil, store.Info{}, remote.Name(s, key, err)
 	}
 	etag := version(response.Header.Get("Etag"))
@@ -90,58 +93,33 @@ func (s *Store) List(ctx context.Context, prefix string, recursive bool, visit f
 
 // Page lists up to 5,000 blobs.
 func (s *Store) Page(ctx context.Context, prefix string, recursive bool, token string) ([]store.Info, string, error) {
-	query := url.Values{}
-	if !recursive {
-		query.Set("delimiter", "/")
-	}
-	infos, next, err := s.page(ctx, prefix, token, query)
+	infos, next, err := s.page(ctx, prefix, recursive, token, container.ListBlobsHierarchyOptions{})
 	return infos, next, remote.Name(s, prefix, err)
 }
 
-type listPage struct {
-	XMLName xml.Name `xml:"EnumerationResults"`
-	Blobs   []struct {
-		Name struct {
-			Text    string `xml:",chardata"`
-			Encoded bool   `xml:"Encoded,attr"`
+func (s *Store) page(ctx context.Context, prefix string, recursive bool, token string, options container.ListBlobsHierarchyOptions) (infos []store.Info, next string, err error) {
+	delimiter := "/"
+	if options.Prefix, options.Marker = &prefix, &token; recursive {
+		delimiter = ""
+	}
+	page, err := s.client.NewListBlobsHierarchyPager(delimiter, &options).NextPage(ctx)
+	if err != nil || page.Segment == nil {
+		return nil, "", cmp.Or(remote.Outcome(page, err), remote.ErrForeign)
+	}
+	for _, item := range page.Segment.BlobItems {
+		key, about := value(item.Name), value(item.Properties)
+		if !strings.HasPrefix(key, prefix) {
+			return nil, "", fmt.Errorf("%w: the server lists %q under this prefix: name the files with braces or a list", store.ErrUnsupported, key)
 		}
-		Size         int64  `xml:"Properties>Content-Length"`
-		Etag         string `xml:"Properties>Etag"`
-		ResourceType string `xml:"Properties>ResourceType"`
-	} `xml:"Blobs>Blob"`
-	NextMarker string
-}
-
-func (s *Store) page(ctx context.Context, prefix, token string, query url.Values) (infos []store.Info, next string, err error) {
-	query.Set("restype", "container")
-	query.Set("comp", "list")
-	for name, value := range map[string]string{"prefix": prefix, "marker": token} {
-		if value != "" {
-			query.Set(name, value)
+		if value(about.ResourceType) != "directory" {
+			infos = append(infos, store.Info{Key: key, Size: value(about.ContentLength), Version: version(string(value(about.ETag)))})
 		}
 	}
-	response, err := s.do(ctx, call{method: http.MethodGet, query: query}) //nolint:bodyclose // Decode closes it.
-	if err != nil {
-		return nil, "", err
-	}
-	var page listPage
-	if err := remote.Decode(response, xml.Unmarshal, &page); err != nil {
-		return nil, "", err
-	}
-	for _, blob := range page.Blobs {
-		key := blob.Name.Text
-		if blob.Name.Encoded {
-			key, err = url.PathUnescape(key)
-		}
-		if err != nil || !strings.HasPrefix(key, prefix) {
-			return nil, "", fmt.Errorf("%w: the server lists %q under this prefix: name the files with braces or a list", store.ErrUnsupported, blob.Name.Text)
-		}
-		if blob.ResourceType != "directory" {
-			infos = append(infos, store.Info{Key: key, Size: blob.Size, Version: version(blob.Etag)})
-		}
-	}
-	if token != "" && page.NextMarker == token {
+	if next = value(page.NextMarker); token != "" && next == token {
 		return nil, "", remote.ErrEndless
 	}
-	return infos, page.NextMarker, nil
+	return infos, next, nil
 }
+
+// value is zero for what the server left out.
+func value[T any](optional *T) T { return *cmp.Or(optional, new(T)) }

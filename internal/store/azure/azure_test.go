@@ -14,9 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 	"github.com/stretchr/testify/require"
 
 	"headrace/internal/store"
+	"headrace/internal/store/remote"
 	"headrace/internal/store/storetest"
 )
 
@@ -45,19 +47,19 @@ func TestAgainstAzurite(t *testing.T) {
 	storetest.IsolateAll(t)
 	s := open(t, "az://container", store.Options{"connection_string": strings.Replace(emulator, ":10000/", ":"+port+"/", 1)})
 	require.ErrorContains(t, s.List(t.Context(), "", true, nil), `there is no container "container"`)
-	require.NoError(t, s.send(t.Context(), call{method: http.MethodPut, query: url.Values{"restype": {"container"}}}))
+	require.NoError(t, remote.Outcome(s.client.Create(t.Context(), nil)))
 
 	storetest.Run(t, storetest.Subject{Store: s, Prefix: "data/"})
 	storetest.RunUploads(t, storetest.UploadSubject{Store: s, Prefix: "up/", Unfinished: func() int {
-		all, _, err := s.page(t.Context(), "up/", "", url.Values{"include": {"uncommittedblobs"}})
+		all, _, err := s.page(t.Context(), "up/", true, "", withUncommitted)
 		require.NoError(t, err)
-		committed, _, err := s.page(t.Context(), "up/", "", url.Values{})
+		committed, _, err := s.Page(t.Context(), "up/", true, "")
 		require.NoError(t, err)
 		return len(all) - len(committed)
 	}})
 
 	t.Run("pages", func(t *testing.T) {
-		first, token, err := s.page(t.Context(), "data/listing/", "", url.Values{"maxresults": {"3"}})
+		first, token, err := s.page(t.Context(), "data/listing/", true, "", container.ListBlobsHierarchyOptions{MaxResults: new(int32(3))})
 		require.NoError(t, err)
 		rest, end, err := s.Page(t.Context(), "data/listing/", true, token)
 		require.NoError(t, err)

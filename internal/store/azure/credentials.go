@@ -3,17 +3,11 @@ package azure
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -26,30 +20,6 @@ import (
 )
 
 const loginRemedy = "run `az login`, or give a connection string, an account key, a SAS token or a service principal"
-
-// sign adds a Shared Key signature. Of the standard headers that it covers, we send only those named here.
-func (a account) sign(request *http.Request) {
-	header, length := request.Header, ""
-	if request.ContentLength > 0 {
-		length = strconv.FormatInt(request.ContentLength, 10)
-	}
-	lines := []string{
-		request.Method, "", "", length, "", "", "", "", header.Get("If-Match"), "", header.Get("If-Unmodified-Since"), header.Get("Range"),
-	}
-	for _, name := range slices.Sorted(maps.Keys(header)) {
-		if strings.HasPrefix(name, "X-Ms-") {
-			lines = append(lines, strings.ToLower(name)+":"+header.Get(name))
-		}
-	}
-	lines = append(lines, "/"+a.name+request.URL.EscapedPath())
-	query := request.URL.Query()
-	for _, name := range slices.Sorted(maps.Keys(query)) {
-		lines = append(lines, name+":"+query.Get(name))
-	}
-	mac := hmac.New(sha256.New, a.key)
-	mac.Write([]byte(strings.Join(lines, "\n")))
-	header.Set("Authorization", "SharedKey "+a.name+":"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
-}
 
 // newLogin gives tokens of Entra ID, unless the account has a secret of its own.
 func newLogin(a account, options store.Options, transport http.RoundTripper) (*remote.Login, error) {

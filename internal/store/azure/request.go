@@ -1,65 +1,62 @@
 package azure
 
 import (
-	"context"
+	"encoding/base64"
 	"fmt"
-	"maps"
 	"net/http"
-	"net/url"
+	"slices"
 	"strings"
-	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"headrace/internal/store"
 	"headrace/internal/store/httpx"
 	"headrace/internal/store/remote"
 )
 
-const apiVersion = "2021-12-02"
+// plainRequest asks for a version of the API that emulators and private clouds know too, where the library asks for
+// the newest. It also leaves out a listing's empty parameters, which servers sign in different ways.
+type plainRequest struct{}
 
-// call is one operation of the API.
-type call struct {
-	method string
-	// key is empty for an operation on the container.
-	key   string
-	query url.Values
-	span  store.Range
-	data  []byte
+func (plainRequest) Do(request *policy.Request) (*http.Response, error) {
+	raw := request.Raw()
+	raw.Header["x-ms-version"] = []string{"2021-12-02"} //nolint:staticcheck // The library's spelling.
+	pairs := slices.DeleteFunc(strings.Split(raw.URL.RawQuery, "&"), func(pair string) bool { return strings.HasSuffix(pair, "=") })
+	raw.URL.RawQuery = strings.Join(pairs, "&")
+	return request.Next()
 }
 
-// do returns a 2xx answer.
-func (s *Store) do(ctx context.Context, c call) (*http.Response, error) {
-	response, token, err := s.login.Send(ctx, s.transport, func() *http.Request { return s.request(ctx, c) })
-	if err != nil || response.StatusCode/100 == 2 {
-		return response, err
+func (s *Store) connect(options store.Options) error {
+	transport, err := httpx.Transport(options["ca_bundle"])
+	if err != nil {
+		return err
 	}
-	// The answer's text is not read: it repeats signatures.
-	httpx.Discard(response)
-	return nil, s.explain(response, token != "")
+	login, err := newLogin(s.account, options, transport)
+	if err != nil {
+		return err
+	}
+	settings := &container.ClientOptions{ClientOptions: policy.ClientOptions{
+		Transport:       &remote.Carrier{Login: login, Transport: transport, Explain: s.explain},
+		PerCallPolicies: []policy.Policy{plainRequest{}},
+		Retry:           policy.RetryOptions{MaxRetries: -1},
+		Telemetry:       policy.TelemetryOptions{Disabled: true},
+	}}
+	address := remote.Address(s.account.endpoint, "/"+remote.Escape(s.container), s.account.sas).String()
+	if len(s.account.key) == 0 {
+		s.client, err = container.NewClientWithNoCredential(address, settings)
+		return err
+	}
+	key, err := container.NewSharedKeyCredential(s.account.name, base64.StdEncoding.EncodeToString(s.account.key))
+	if err == nil {
+		s.client, err = container.NewClientWithSharedKeyCredential(address, key, settings)
+	}
+	return err
 }
 
-func (s *Store) request(ctx context.Context, c call) *http.Request {
-	path, query := "/"+remote.Escape(s.container), url.Values{}
-	if c.key != "" {
-		path += "/" + remote.EscapePath(c.key)
-	}
-	maps.Copy(query, s.account.sas)
-	maps.Copy(query, c.query)
-	request := remote.Request(ctx, c.method, remote.Address(s.account.endpoint, path, query), c.data)
-	request.Header.Set("X-Ms-Version", apiVersion)
-	request.Header.Set("X-Ms-Date", time.Now().UTC().Format(http.TimeFormat))
-	if c.method == http.MethodPut && c.query == nil {
-		request.Header.Set("X-Ms-Blob-Type", "BlockBlob")
-	}
-	if c.span.Length > 0 {
-		httpx.AskRange(request.Header, c.span)
-	}
-	if len(s.account.key) > 0 {
-		s.account.sign(request)
-	}
-	return request
-}
-
-func (s *Store) explain(response *http.Response, byToken bool) error {
+func (s *Store) explain(response *http.Response, token string) error {
+	httpx.Discard(response) // its text repeats signatures
+	byToken := token != ""
 	code := response.Header.Get("X-Ms-Error-Code")
 	cause := strings.TrimSuffix(fmt.Sprintf("%s, %.60s", httpx.Status(response), code), ", ")
 	anonymous := !byToken && len(s.account.key) == 0 && s.account.sas == nil

@@ -1,25 +1,23 @@
 package azure
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"headrace/internal/store"
 	"headrace/internal/store/remote"
 )
 
-func (s *Store) send(ctx context.Context, c call) error {
-	return remote.Name(s, c.key, remote.Done(s.do(ctx, c))) //nolint:bodyclose // Done closes it.
-}
-
 // Put is one request.
 func (s *Store) Put(ctx context.Context, key string, data []byte) error {
-	return s.send(ctx, call{method: http.MethodPut, key: key, data: data})
+	return remote.Name(s, key, remote.Outcome(s.client.NewBlockBlobClient(key).Upload(ctx, streaming.NopCloser(bytes.NewReader(data)), nil)))
 }
 
 // Delete also drops the blob's uncommitted blocks.
@@ -27,17 +25,19 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 	if key == "" {
 		return remote.Name(s, key, errFolder)
 	}
-	if err := s.send(ctx, call{method: http.MethodDelete, key: key}); !errors.Is(err, store.ErrNotFound) {
-		return err
+	if err := remote.Outcome(s.client.NewBlobClient(key).Delete(ctx, nil)); !errors.Is(err, store.ErrNotFound) {
+		return remote.Name(s, key, err)
 	}
 	return nil
 }
+
+var withUncommitted = container.ListBlobsHierarchyOptions{Include: container.ListBlobsInclude{UncommittedBlobs: true}}
 
 // AbortUploads deletes the blobs that have nothing but uncommitted blocks.
 func (s *Store) AbortUploads(ctx context.Context, prefix string) error {
 	var empty []string
 	for token := ""; ; {
-		infos, next, err := s.page(ctx, prefix, token, url.Values{"include": {"uncommittedblobs"}})
+		infos, next, err := s.page(ctx, prefix, true, token, withUncommitted)
 		if err != nil {
 			return remote.Name(s, prefix, err)
 		}
@@ -83,15 +83,16 @@ func (u *upload) block(number int) string {
 }
 
 func (u *upload) PutPart(ctx context.Context, number int, _ int64, data []byte) error {
-	return u.store.send(ctx, call{method: http.MethodPut, key: u.key, query: url.Values{"comp": {"block"}, "blockid": {u.block(number)}}, data: data})
+	blob := u.store.client.NewBlockBlobClient(u.key)
+	return remote.Name(u.store, u.key, remote.Outcome(blob.StageBlock(ctx, u.block(number), streaming.NopCloser(bytes.NewReader(data)), nil)))
 }
 
 func (u *upload) Complete(ctx context.Context, parts int) error {
-	list := []byte(`<?xml version="1.0" encoding="utf-8"?><BlockList>`)
-	for number := range parts {
-		list = fmt.Appendf(list, "<Latest>%s</Latest>", u.block(number))
+	blocks := make([]string, parts)
+	for number := range blocks {
+		blocks[number] = u.block(number)
 	}
-	return u.store.send(ctx, call{method: http.MethodPut, key: u.key, query: url.Values{"comp": {"blocklist"}}, data: append(list, "</BlockList>"...)})
+	return remote.Name(u.store, u.key, remote.Outcome(u.store.client.NewBlockBlobClient(u.key).CommitBlockList(ctx, blocks, nil)))
 }
 
 func (u *upload) Abort(ctx context.Context) error { return u.store.dropBlocks(ctx, u.key) }

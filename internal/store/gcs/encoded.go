@@ -14,6 +14,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/storage/v1"
 
 	"headrace/internal/store"
 	"headrace/internal/store/remote"
@@ -31,15 +32,14 @@ func formatsUnpack(key string) bool {
 	return slices.Contains(unpackedByFormats, strings.ToLower(path.Ext(key)))
 }
 
-func (o object) inflates() bool {
-	size := o.stored().Size
-	return o.ContentEncoding == "gzip" && !formatsUnpack(o.Name) && size >= 4 && size <= largestInflated
+func inflates(o *storage.Object) bool {
+	return o.ContentEncoding == "gzip" && !formatsUnpack(o.Name) && o.Size >= 4 && o.Size <= largestInflated
 }
 
 // info has the size that readers see. That of inflated content is in the last bytes of its gzip.
-func (s *Store) info(ctx context.Context, o object) (store.Info, error) {
-	info := o.stored()
-	if !o.inflates() {
+func (s *Store) info(ctx context.Context, o *storage.Object) (store.Info, error) {
+	info := stored(o)
+	if !inflates(o) {
 		return info, nil
 	}
 	trailer, err := s.tail(ctx, info, 4)
@@ -49,13 +49,13 @@ func (s *Store) info(ctx context.Context, o object) (store.Info, error) {
 	return info, err
 }
 
-func (s *Store) infos(ctx context.Context, objects []object) ([]store.Info, error) {
-	objects = slices.DeleteFunc(objects, func(o object) bool { return partName.MatchString(o.Name) })
+func (s *Store) infos(ctx context.Context, objects []*storage.Object) ([]store.Info, error) {
+	objects = slices.DeleteFunc(objects, func(o *storage.Object) bool { return partName.MatchString(o.Name) })
 	infos := make([]store.Info, len(objects))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(64)
 	for i, o := range objects {
-		if infos[i] = o.stored(); o.inflates() {
+		if infos[i] = stored(o); inflates(o) {
 			group.Go(func() (err error) {
 				infos[i], err = s.info(ctx, o)
 				return remote.Name(s, o.Name, err)
@@ -81,13 +81,14 @@ func (s *Store) tail(ctx context.Context, stored store.Info, n int64) ([]byte, e
 // readEncoded reads a range of an object's inflated content. If it is not encoded, the failure of the plain read stands.
 func (s *Store) readEncoded(ctx context.Context, key string, r store.Range, failure error) (io.ReadCloser, store.Info, error) {
 	o, err := s.describe(ctx, key)
-	info := o.stored()
+	if err != nil {
+		return nil, store.Info{}, err
+	}
+	info := stored(o)
 	switch {
-	case err != nil:
-		return nil, info, err
 	case o.ContentEncoding != "gzip" || r.Version != "" && r.Version != info.Version:
 		return nil, info, cmp.Or(failure, store.ErrChanged)
-	case !o.inflates():
+	case !inflates(o):
 		return nil, info, fmt.Errorf("%w: it is stored with Content-Encoding: gzip, so it cannot be read by range: %s", store.ErrUnsupported, encodedRemedy)
 	}
 	stored, err := s.tail(ctx, info, info.Size)

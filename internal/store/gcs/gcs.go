@@ -4,7 +4,6 @@ package gcs
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +13,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"google.golang.org/api/option"
+	"google.golang.org/api/storage/v1"
 
 	"headrace/internal/store"
 	"headrace/internal/store/httpx"
@@ -52,11 +54,9 @@ func split(address string) (bucket, key string, err error) {
 
 // Store is one bucket.
 type Store struct {
-	bucket      string
-	endpoint    *url.URL
-	userProject string
-	transport   http.RoundTripper
-	login       *remote.Login
+	bucket   string
+	endpoint *url.URL
+	service  *storage.Service
 }
 
 // New makes no request.
@@ -82,7 +82,13 @@ func New(bucket string, options store.Options) (*Store, error) {
 		return nil, err
 	}
 	login, err := newLogin(options, emulated, transport)
-	return &Store{bucket: bucket, endpoint: endpoint, userProject: payer, transport: transport, login: login}, err
+	if err != nil {
+		return nil, err
+	}
+	// With a client of ours, the library looks for no credentials.
+	client := &http.Client{Transport: &route{remote.Carrier{Login: login, Transport: asStored{transport}, Explain: explain}, endpoint, payer}}
+	service, err := storage.NewService(context.Background(), option.WithHTTPClient(client))
+	return &Store{bucket: bucket, endpoint: endpoint, service: service}, err
 }
 
 // payerOf follows gcsfs: a project is billed only on request, as Google bills it for any bucket once it is named.
@@ -104,30 +110,18 @@ func (s *Store) URL(key string) string { return "gs://" + s.bucket + "/" + key }
 // Endpoint is the server's address.
 func (s *Store) Endpoint() string { return s.endpoint.String() }
 
-// object is the API's description of one generation.
-type object struct {
-	Name            string      `json:"name"`
-	Size            json.Number `json:"size"`
-	Generation      json.Number `json:"generation"`
-	ContentEncoding string      `json:"contentEncoding"`
-}
-
 const objectFields = "name,size,generation,contentEncoding"
 
-func (o object) stored() store.Info {
-	size, _ := o.Size.Int64() // some servers leave out the size of an empty object
-	return store.Info{Key: o.Name, Size: max(0, size), Version: o.Generation.String()}
+func stored(o *storage.Object) store.Info {
+	return store.Info{Key: o.Name, Size: max(0, int64(o.Size)), Version: strconv.FormatInt(o.Generation, 10)}
 }
 
-func (s *Store) objects() string            { return "/storage/v1/b/" + s.bucket + "/o" }
-func (s *Store) objectAt(key string) string { return s.objects() + "/" + remote.Escape(key) }
-
-func (s *Store) describe(ctx context.Context, key string) (o object, err error) {
+func (s *Store) describe(ctx context.Context, key string) (*storage.Object, error) {
 	if key == "" {
-		return o, fmt.Errorf("%w: it is a bucket, and a file is needed", store.ErrNotFound)
+		return nil, fmt.Errorf("%w: it is a bucket, and a file is needed", store.ErrNotFound)
 	}
-	err = s.get(ctx, s.objectAt(key), url.Values{"fields": {objectFields}}, &o)
-	return o, err
+	o, err := s.service.Objects.Get(s.bucket, key).Fields(objectFields).Context(ctx).Do()
+	return o, remote.Outcome(o, err)
 }
 
 // Stat gives the generation as the version.
@@ -155,16 +149,18 @@ func (s *Store) Read(ctx context.Context, key string, r store.Range) (io.ReadClo
 
 // readStored reads the bytes as they lie, and reports whether they are gzip-encoded.
 func (s *Store) readStored(ctx context.Context, key string, r store.Range) (io.ReadCloser, store.Info, bool, error) {
-	query := url.Values{"alt": {"media"}}
+	call := s.service.Objects.Get(s.bucket, key).Context(ctx)
 	if r.Version != "" {
-		if _, err := strconv.ParseUint(r.Version, 10, 63); err != nil {
+		generation, err := strconv.ParseUint(r.Version, 10, 63)
+		if err != nil {
 			return nil, store.Info{}, false, store.ErrChanged
 		}
-		query.Set("ifGenerationMatch", r.Version)
+		call.IfGenerationMatch(int64(generation))
 	}
-	response, err := s.do(ctx, call{method: http.MethodGet, path: "/download" + s.objectAt(key), query: query, span: r}) //nolint:bodyclose // The caller closes it.
+	httpx.AskRange(call.Header(), store.Range{Offset: r.Offset, Length: r.Length})
+	response, err := call.Download() //nolint:bodyclose // The caller closes it.
 	if err != nil {
-		return nil, store.Info{}, false, err
+		return nil, store.Info{}, false, remote.Outcome(response, err)
 	}
 	generation := response.Header.Get("X-Goog-Generation")
 	encoded := response.Header.Get("X-Goog-Stored-Content-Encoding") == "gzip" || response.Header.Get("Content-Encoding") == "gzip"
@@ -187,19 +183,16 @@ func (s *Store) Page(ctx context.Context, prefix string, recursive bool, token s
 	return infos, next, err
 }
 
-func (s *Store) page(ctx context.Context, prefix string, recursive bool, token string) ([]object, string, error) {
-	query := url.Values{"prefix": {prefix}, "maxResults": {"1000"}, "fields": {"nextPageToken,items(" + objectFields + ")"}}
+func (s *Store) page(ctx context.Context, prefix string, recursive bool, token string) ([]*storage.Object, string, error) {
+	call := s.service.Objects.List(s.bucket).Prefix(prefix).MaxResults(1000).Fields("nextPageToken,items(" + objectFields + ")")
 	if !recursive {
-		query.Set("delimiter", "/")
+		call.Delimiter("/")
 	}
 	if token != "" {
-		query.Set("pageToken", token)
+		call.PageToken(token)
 	}
-	var page struct {
-		Items         []object `json:"items"`
-		NextPageToken string   `json:"nextPageToken"`
-	}
-	if err := s.get(ctx, s.objects(), query, &page); errors.Is(err, errNoObject) {
+	page, err := call.Context(ctx).Do()
+	if err = remote.Outcome(page, err); errors.Is(err, errNoObject) {
 		return nil, "", fmt.Errorf("%w: there is no bucket %q at %s: check its name and the endpoint", store.ErrNotFound, s.bucket, s.endpoint)
 	} else if err != nil {
 		return nil, "", err

@@ -10,13 +10,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/storage/v1"
 
 	"headrace/internal/store"
 	"headrace/internal/store/remote"
@@ -31,7 +32,7 @@ func startFake(t *testing.T) *Store {
 	s, err := New("bucket", nil)
 	require.NoError(t, err)
 	require.ErrorContains(t, s.List(t.Context(), "", true, nil), `there is no bucket "bucket"`)
-	require.NoError(t, remote.Done(s.do(t.Context(), call{method: http.MethodPost, path: "/storage/v1/b", data: []byte(`{"name":"bucket"}`)}))) //nolint:bodyclose // Done closes it.
+	require.NoError(t, remote.Outcome(s.service.Buckets.Insert("project", &storage.Bucket{Name: "bucket"}).Do()))
 	return s
 }
 
@@ -79,8 +80,8 @@ func TestGzipEncodedObjects(t *testing.T) {
 	_, _ = writer.Write(plain)
 	require.NoError(t, writer.Close())
 	put := func(key string, data []byte) {
-		query := url.Values{"uploadType": {"media"}, "name": {key}, "contentEncoding": {"gzip"}}
-		require.NoError(t, remote.Done(s.do(t.Context(), call{method: http.MethodPost, path: "/upload" + s.objects(), query: query, data: data}))) //nolint:bodyclose // Done closes it.
+		call := s.service.Objects.Insert("bucket", &storage.Object{Name: key, ContentEncoding: "gzip"})
+		require.NoError(t, remote.Outcome(call.Media(bytes.NewReader(data), googleapi.ChunkSize(0)).Do()))
 	}
 	for key, want := range map[string][]byte{"scan.dcm": plain, "rows.jsonl": packed.Bytes()} {
 		put(key, packed.Bytes())

@@ -1,10 +1,8 @@
 package gcs
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,56 +12,32 @@ import (
 	"headrace/internal/store/remote"
 )
 
-// call is one operation of the API.
-type call struct {
-	method, path string
-	query        url.Values
-	span         store.Range
-	contentType  string
-	data         []byte
-}
-
 var errNoObject = fmt.Errorf("%w: check the bucket and the path", store.ErrNotFound)
 
-func (s *Store) get(ctx context.Context, path string, query url.Values, into any) error {
-	response, err := s.do(ctx, call{method: http.MethodGet, path: path, query: query}) //nolint:bodyclose // Decode closes it.
-	if err != nil {
-		return err
-	}
-	return remote.Decode(response, json.Unmarshal, into)
+// route sends the library's requests to the endpoint, which may have a path, and bills them to a project.
+type route struct {
+	remote.Carrier
+	endpoint *url.URL
+	payer    string
 }
 
-// do returns a 2xx answer.
-func (s *Store) do(ctx context.Context, c call) (*http.Response, error) {
-	query := url.Values{}
-	if maps.Copy(query, c.query); s.userProject != "" {
-		query.Set("userProject", s.userProject)
+func (r *route) RoundTrip(request *http.Request) (*http.Response, error) {
+	query := request.URL.Query()
+	if r.payer != "" {
+		query.Set("userProject", r.payer)
 	}
-	transport := s.transport
-	if c.span.Length > 0 {
-		transport = asStored{transport}
-	}
-	response, sent, err := s.login.Send(ctx, transport, func() *http.Request {
-		request := remote.Request(ctx, c.method, remote.Address(s.endpoint, c.path, query), c.data)
-		if c.span.Length > 0 {
-			httpx.AskRange(request.Header, store.Range{Offset: c.span.Offset, Length: c.span.Length})
-		}
-		if c.contentType != "" {
-			request.Header.Set("Content-Type", c.contentType)
-		}
-		return request
-	})
-	if err != nil || response.StatusCode/100 == 2 {
-		return response, err
-	}
-	return nil, explain(response, sent)
+	request = request.WithContext(request.Context())
+	request.URL, request.Host = remote.Address(r.endpoint, request.URL.EscapedPath(), query), ""
+	return r.Do(request)
 }
 
 // asStored accepts gzip. Otherwise the server would inflate a gzip-encoded object, and ignore Range.
 type asStored struct{ http.RoundTripper }
 
 func (t asStored) RoundTrip(request *http.Request) (*http.Response, error) {
-	request.Header.Set("Accept-Encoding", "gzip")
+	if request.Header["Range"] != nil {
+		request.Header.Set("Accept-Encoding", "gzip")
+	}
 	return t.RoundTripper.RoundTrip(request)
 }
 

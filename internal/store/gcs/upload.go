@@ -1,18 +1,19 @@
 package gcs
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/api/googleapi"
+	"google.golang.org/api/storage/v1"
 
 	"headrace/internal/store"
 	"headrace/internal/store/remote"
@@ -20,6 +21,8 @@ import (
 
 // Parts go up at once as objects of their own, and the server composes them, up to 32 at a time.
 const mostSources = 32
+
+const contentType = "application/octet-stream"
 
 var partName = regexp.MustCompile(`\.headrace-part-[A-Z2-7]{26}-\d+-\d+$`)
 
@@ -29,15 +32,13 @@ func (s *Store) Put(ctx context.Context, key string, data []byte) error {
 }
 
 func (s *Store) put(ctx context.Context, key string, data []byte) error {
-	return remote.Done(s.do(ctx, call{ //nolint:bodyclose // Done closes it.
-		method: http.MethodPost, path: "/upload" + s.objects(), query: url.Values{"uploadType": {"media"}, "name": {key}},
-		contentType: "application/octet-stream", data: data,
-	}))
+	call := s.service.Objects.Insert(s.bucket, &storage.Object{Name: key}).Context(ctx)
+	return remote.Outcome(call.Media(bytes.NewReader(data), googleapi.ChunkSize(0), googleapi.ContentType(contentType)).Do())
 }
 
 // Delete removes the live generation.
 func (s *Store) Delete(ctx context.Context, key string) error {
-	err := remote.Done(s.do(ctx, call{method: http.MethodDelete, path: s.objectAt(key)})) //nolint:bodyclose // Done closes it.
+	err := remote.Outcome(nil, s.service.Objects.Delete(s.bucket, key).Context(ctx).Do())
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
@@ -150,14 +151,11 @@ func (u *upload) composeAll(ctx context.Context, parts int) error {
 }
 
 func (s *Store) compose(ctx context.Context, key string, sources []string) error {
-	named := make([]map[string]string, len(sources))
-	for i, name := range sources {
-		named[i] = map[string]string{"name": name}
+	request := &storage.ComposeRequest{Destination: &storage.Object{ContentType: contentType}}
+	for _, name := range sources {
+		request.SourceObjects = append(request.SourceObjects, &storage.ComposeRequestSourceObjects{Name: name})
 	}
-	return remote.Done(s.do(ctx, call{ //nolint:bodyclose // Done closes it.
-		method: http.MethodPost, path: s.objectAt(key) + "/compose", contentType: "application/json",
-		data: remote.JSON(map[string]any{"sourceObjects": named, "destination": map[string]string{"contentType": "application/octet-stream"}}),
-	}))
+	return remote.Outcome(s.service.Objects.Compose(s.bucket, key, request).Context(ctx).Do())
 }
 
 func (u *upload) Abort(ctx context.Context) error {

@@ -85,7 +85,7 @@ func Decode(response *http.Response, unmarshal func([]byte, any) error, into any
 		return store.Transient(fmt.Errorf("the answer broke off (%v): check the network", err))
 	}
 	if unmarshal(text, into) != nil {
-		return errors.New("the server's answer is not that of this store's API: check the endpoint, and any proxy")
+		return ErrForeign
 	}
 	return nil
 }
@@ -105,6 +105,9 @@ func Name(in interface{ URL(string) string }, key string, err error) error {
 	}
 	return fmt.Errorf("%s: %w", in.URL(key), err)
 }
+
+// ErrForeign is an answer that cannot be parsed.
+var ErrForeign = errors.New("the server's answer is not that of this store's API: check the endpoint, and any proxy")
 
 // ErrEndless is a listing whose next page is the same page.
 var ErrEndless = errors.New("the server repeats a page of the listing: name the files with braces or a list")
