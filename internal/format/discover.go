@@ -109,15 +109,15 @@ func fileRule(name string) Mark {
 
 // apply also makes splits of the files that the rule passes over, if they are of the same kind: holdout/ beside train/.
 func apply(files []*store.Object, shared string, rule rule) Found {
+	found := Found{Files: files}
+	if !slices.ContainsFunc(files, func(file *store.Object) bool { return rule(file.Name).Spelling != "" }) {
+		return found
+	}
 	marks, kinds, aboves := make([]Mark, len(files)), map[string]bool{}, map[string]bool{}
 	for i, file := range files {
 		if marks[i] = rule(file.Name); marks[i].Spelling != "" {
 			kinds[kindOf(file.Name)], aboves[marks[i].Above] = true, true
 		}
-	}
-	found := Found{Files: files}
-	if len(kinds) == 0 {
-		return found
 	}
 	var e evidence
 	var members []*store.Object

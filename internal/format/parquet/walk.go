@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sync/errgroup"
@@ -14,9 +15,12 @@ import (
 const (
 	// walkedChunk is the least stored size of a chunk whose pages are worth finding, if it has no offset index.
 	walkedChunk = 256 << 10
-	// Each header takes a round trip, so a chunk is walked in legs of about legPages at once. To find its first
-	// header, a leg reads most of a page, on each rank, which pays only up to searchedPage.
-	legPages, searchedPage = 24, 2 << 20
+	// Each header takes a round trip, so a chunk is walked in legs at once. They have shortLeg pages where a glance
+	// at one part in glanceShare of a page finds their first header, and else longLeg. A search reads most of a page,
+	// on each rank, which pays only up to searchedPage.
+	shortLeg, longLeg, glanceShare, searchedPage = 6, 24, 64, 2 << 20
+	// pyarrow ends a page at mostPageRows.
+	mostPageRows = 20_000
 )
 
 // located returns the chunk with its pages, which it finds from their headers where there is no offset index.
@@ -47,7 +51,7 @@ type hop struct{ next, rows, levels int64 }
 
 // walk trusts only the chain of headers from the chunk's start. The legs merely spare it their reading.
 func (w walker) walk(ctx context.Context, rows int64) (pages []location, err error) {
-	known, err := w.legs(ctx)
+	known, err := w.legs(ctx, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -73,24 +77,19 @@ func (w walker) walk(ctx context.Context, rows int64) (pages []location, err err
 }
 
 // legs returns the hops from what look like headers, by their offsets.
-func (w walker) legs(ctx context.Context) (map[int64]hop, error) {
-	c := w.chunk
-	pages := cmp.Or(c.dataPages, c.uncompressed/unitBytes+1)
-	count, size := min(maxRequests, pages/legPages), c.end-c.start
-	if count < 2 || size/pages > searchedPage {
-		return nil, nil
+func (w walker) legs(ctx context.Context, rows int64) (map[int64]hop, error) {
+	starts, err := w.legStarts(ctx, rows)
+	if len(starts) < 2 || err != nil {
+		return nil, err
 	}
-	legs := make([]map[int64]hop, count)
+	legs, ends := make([]map[int64]hop, len(starts)), append(slices.Clone(starts[1:]), w.chunk.end)
 	var group errgroup.Group
-	for i := range count {
+	for i, offset := range starts {
 		legs[i] = map[int64]hop{}
 		group.Go(func() error {
-			in, end := newInput(ctx, w.object, extent{c.start + size/count*i, c.end}), c.start+size/count*(i+1)
+			in := newInput(ctx, w.object, extent{offset, w.chunk.end})
 			defer in.close()
-			if i > 0 && !findHeader(in, end, size/pages/4) {
-				return in.failed
-			}
-			for offset := in.pos; offset < end; {
+			for offset < ends[i] {
 				h, ok := w.hop(in, offset, len(legs[i]))
 				if !ok {
 					break
@@ -100,18 +99,48 @@ func (w walker) legs(ctx context.Context) (map[int64]hop, error) {
 			return in.failed
 		})
 	}
-	err := group.Wait()
+	err = group.Wait()
 	for _, leg := range legs[1:] {
 		maps.Copy(legs[0], leg)
 	}
 	return legs[0], err
 }
 
-// findHeader moves to the first bytes before end that make a data page's header, and reads a step at a time.
-func findHeader(in *input, end, step int64) bool {
+// legStarts glances at the places where pyarrow's pages would begin if all rows were of one size. At a few of them,
+// it searches on.
+func (w walker) legStarts(ctx context.Context, rows int64) ([]int64, error) {
+	c := w.chunk
+	pages, size := cmp.Or(c.dataPages, c.uncompressed/unitBytes+1), c.end-c.start
+	count, searches := max(1, min(maxRequests, pages/shortLeg)), min(maxRequests, pages/longLeg)
+	pageRows := min(mostPageRows, (max(0, rows-1)/pages/batchRows+1)*batchRows)
+	glance := max(2*headerSlack, min(size/pages, searchedPage)/glanceShare)
+	starts := slices.Repeat([]int64{c.start}, int(count))
+	var group errgroup.Group
+	for i := int64(1); i < count; i++ {
+		from := max(c.start, c.start+int64(float64(size)*float64(rows/count*i/pageRows*pageRows)/float64(rows))-glance/2)
+		to := from + glance/2
+		if size/pages <= searchedPage && i*searches/count > (i-1)*searches/count {
+			to = from + size/count
+		}
+		group.Go(func() error {
+			in := newInput(ctx, w.object, extent{from, c.end})
+			defer in.close()
+			if findHeader(in, to, glance, size/pages/4) {
+				starts[i] = in.pos
+			}
+			return in.failed
+		})
+	}
+	err := group.Wait()
+	slices.Sort(starts)
+	return slices.Compact(starts), err
+}
+
+// findHeader moves to the first bytes that make a data page's header. It reads a glance, and up to end a step at a time.
+func findHeader(in *input, end, glance, step int64) bool {
 	const longest, firstField = 64, 0x15
-	for in.pos < end && in.failed == nil {
-		in.until, in.slack = in.received(), max(step, headerSlack)
+	for ask := glance; (in.pos < end || len(in.ahead) >= longest) && in.failed == nil; ask = max(step, glance) {
+		in.until, in.slack = in.received(), ask
 		data, err := in.more(longest)
 		if err != nil || len(data) < longest {
 			return false

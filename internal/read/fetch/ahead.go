@@ -8,9 +8,11 @@ import (
 
 const (
 	// Read-ahead is earned: it starts at firstAhead, and grows by a share of what was delivered, so that a run
-	// which stops early wastes little.
-	firstAhead, aheadShare = 32 << 20, 16
-	mostReadsAhead         = 4096
+	// which stops early wastes little. It stops at mostEarned, as each new page of memory costs a fault.
+	firstAhead, aheadShare, mostEarned = 32 << 20, 16, 128 << 20
+	mostReadsAhead                     = 4096
+	// A fast trainer need not earn what it takes in so many round trips.
+	tripsAhead = 8
 	// That much hides usualLatency. A slower store gets more in proportion, but no more than
 	// the trainer takes in roundTrips of them.
 	usualLatency = 35 * time.Millisecond
@@ -82,9 +84,9 @@ func (a *readAhead) mayStart(cores int, faults *retry.Counters) bool {
 }
 
 func (a *readAhead) due(faults *retry.Counters) bool {
-	earned := float64(firstAhead + a.delivered/aheadShare)
+	earned := float64(firstAhead + min(mostEarned, a.delivered/aheadShare))
 	slowness := a.slowness()
-	limit := min(earned*slowness, earned+roundTrips*a.rate*a.latency.Seconds())
-	limit += faultAhead * troubles(faults)
+	inTrip := a.rate * a.latency.Seconds()
+	limit := max(min(earned*slowness, earned+roundTrips*inTrip), tripsAhead*inTrip) + faultAhead*troubles(faults)
 	return float64(a.planned.bytes) < limit && float64(a.planned.reads) < mostReadsAhead*slowness
 }

@@ -109,7 +109,7 @@ func (p *planner) walk() error {
 
 // advance gives a lane the piece with a turn's item.
 func (p *planner) advance(l *lane, turn order.Turn) error {
-	if l.open && (!l.overtake || l.piece.ready()) {
+	if l.open && (!l.overtake || !p.lags(l.piece)) {
 		if err := p.wait(l.piece); err != nil {
 			return err
 		}

@@ -125,16 +125,25 @@ func (f *Feed) start(p *piece, need need, read func() error) error {
 	f.underWay(p, 1)
 	go func() {
 		p.err = read()
-		f.underWay(p, -1)
 		<-f.readers
-		close(p.done)
+		f.underWay(p, -1)
 	}()
 	return nil
 }
 
+// lags waits until another read like a piece's could start, and reports whether the piece is still being read.
+func (f *Feed) lags(p *piece) bool {
+	f.Budget.waitUntil(func() bool {
+		return p.ready() || f.Budget.used+p.asked <= f.Budget.limit() && f.ahead.mayStart(f.cores, f.Dataset.Source.Counters)
+	})
+	return !p.ready()
+}
+
 func (f *Feed) underWay(p *piece, reads int64) {
 	f.Budget.update(func() {
-		f.Budget.reading += int(reads)
+		if f.Budget.reading += int(reads); reads < 0 {
+			close(p.done)
+		}
 		f.ahead.underWay.bytes, f.ahead.underWay.reads = f.ahead.underWay.bytes+reads*p.asked, f.ahead.underWay.reads+reads
 	})
 }
