@@ -2,6 +2,7 @@
 
 import base64
 import pickle
+import random
 import shutil
 import struct
 import sys

@@ -5,6 +5,7 @@ import numpy as np
 import torch
 from nvidia.dali import fn, pipeline_def, types
 from nvidia.dali.auto_aug.rand_augment import rand_augment
+from torch.utils.dlpack import from_dlpack
 
 from bench import transforms
 from bench.loaders import Batch, Source, spdl
@@ -61,5 +62,5 @@ def batches(source: Source) -> Iterator[Batch]:
     while True:
         values, labels = pipeline.run()
         # Its images are handed over without a copy, channels last.
-        values = _as_bytes(values) if job == "stored" else torch.from_dlpack(values.as_tensor()).permute(0, 3, 1, 2)
+        values = _as_bytes(values) if job == "stored" else from_dlpack(values.as_tensor()).permute(0, 3, 1, 2)
         yield values, torch.tensor([int(label) for label in _as_bytes(labels)])

@@ -138,7 +138,7 @@ def decode(chain: Chain, decoders: Mapping[str, Any], masks: Mapping[str, Any]) 
 
 
 def _packed(chain: Chain, columns: list[str]) -> list[str]:
-    """Those whose first file is in gzip. Such files are needed whole, so the engine had best fetch them as it does any."""
+    """Those whose first file is in gzip. Such files are needed whole, so the engine fetches them as it does any."""
     if not columns or not chain.ranged:
         return []
     view = chain.with_transforms().derive({"kind": "pointers", "columns": columns})

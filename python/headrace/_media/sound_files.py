@@ -143,7 +143,7 @@ class _Flac:
 
 def _open_flac(file: File) -> _Flac | None:
     """Its first block has 20 bits of rate, 3 of channels, 5 of depth and 36 of length, which may be unknown."""
-    head = file.at(0, 26)
+    head = bytes(file.at(0, 26))
     bits = int.from_bytes(head[18:], "big")
     length = bits & ((1 << 36) - 1)
     return _Flac(file, bits >> 44, 1 + (bits >> 41 & 7), length) if head[:4] == b"fLaC" and length else None

@@ -142,7 +142,9 @@ class Line:
         for job in (self._aside, *(each[1] for each in list(self._coming) if isinstance(each, tuple))):
             if job is not None and job.number == death.batch:
                 with contextlib.suppress(Error):
-                    rows = job.order.rows(death.part, self._plan, job.segment, job.lent and job.lent.file.number)
+                    rows = job.order.rows(
+                        death.part, self._plan, job.segment, job.lent.file.number if job.lent else None
+                    )
                     more = f" or one of the next {len(rows) - 1}" if len(rows) > 1 else ""
                     message += f", at work on {rows.describe(0)}{more}"
         return WorkerDied(f"{message}. Resume from state_dict()", death.batch, death.part)
@@ -194,7 +196,7 @@ class Line:
     def _submit(self, samples: Lent | Rows, size: int, is_aside: bool = False) -> _Job:
         count, lent = self.pace.parts(size), samples if isinstance(samples, Lent) else None
         cuts = [size * i // count for i in range(count + 1)]
-        order = Order(cuts, lent and lent.placement, self._allow_pickle, self._forms, is_aside)
+        order = Order(cuts, lent.placement if lent else None, self._allow_pickle, self._forms, is_aside)
         try:
             with self._changed:
                 self._take_back()
