@@ -165,7 +165,7 @@ func (l *layout) write(out []byte) error {
 			copy(out[:l.Regions[i]], column.Numbers())
 		case l.encoder.arrow:
 			for _, blob := range column.Blobs {
-				region = appendValue(region, blob)
+				region = append(region, blob...)
 			}
 		case table.IsBlob(l.encoder.schema.Field(i)):
 			pickle(region, pickleBytes, column.Blobs)
@@ -180,18 +180,12 @@ func (l *layout) write(out []byte) error {
 // pickle writes a list into the capacity of out.
 func pickle(out []byte, opcode byte, values [][]byte) {
 	out = append(out, pickleStart...)
-	for i, value := range values {
-		if i+lookAhead < len(values) {
-			prefetch(values[i+lookAhead])
-		}
+	for _, value := range values {
 		if value == nil {
 			out = append(out, pickleNone)
 		} else {
-			out = appendValue(binary.LittleEndian.AppendUint64(append(out, opcode), uint64(len(value))), value)
+			out = append(binary.LittleEndian.AppendUint64(append(out, opcode), uint64(len(value))), value...)
 		}
 	}
 	_ = append(out, pickleEnd...)
 }
-
-// A shuffled batch's values lie all over memory, so each is asked for while those before it are copied.
-const lookAhead = 6
