@@ -20,7 +20,6 @@ def _parse_arguments() -> argparse.Namespace:
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all but the last two)")
     add("--only", action="append", default=[], help="a loader, `peers`, or a pattern of row names; may be repeated")
     add("--runs", type=int, default=3, help="runs of each timed row (default: 3)")
-    add("--every-run", action="store_true", help="repeat all peers, not only the fastest of the first run")
     add("--seconds", type=float, help="the least length of a run, after its start (default: 4; for memory 20)")
     add("--workers", type=int, help="the worker count of the peers and of `map`, instead of each one's best")
     add("--search", action="store_true", help="search for the best worker counts again, and keep them")
@@ -70,7 +69,7 @@ def _run(chosen: Chosen, endpoint: str, counts: dict[str, int], arguments: argpa
     # Rows take turns, so that a change in the machine's speed falls on all of them.
     for run in range(arguments.runs):
         for suite, row in chosen:
-            if run and (not suite.compares or (results.left_behind(suite, row) and not arguments.every_run)):
+            if run and not suite.compares:
                 continue
             began = time.monotonic()
             try:

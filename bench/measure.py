@@ -46,10 +46,10 @@ def _timed(row: Row, endpoint: str, seconds: float, seed: int, workers: int) -> 
     if row.loader == "alone":
         return {"samples_per_second": fork(partial(timed_run.alone, row, seconds))["samples_per_second"]}
     result = fork(partial(timed_run.measure, loaders.Source(row, endpoint, seed, workers), seconds))
-    rate = result["delivery_rate"]
+    rate, result["rate_from_open"] = result["delivery_rate"], result["samples"] / result["seconds"]
     if row.method == "epoch":
         _check_whole(row, result["samples"])
-        rate = result["samples"] / result["seconds"]
+        rate = result["rate_from_open"]
     elif not row.local:
         # A loader cannot keep up more than it fetches. It would otherwise be timed on its read-ahead or its local copy.
         rate = min(rate, result["fetched_a_second"] / row.dataset.size() * row.dataset.samples / row.length)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from bench.programs import BANDWIDTH, LATENCY_MS
-from bench.results import REPEATED_PEERS, Results
+from bench.results import Results
 from bench.suites import DEFAULT_MEMORY, SUITES, Row, Suite
 from bench.targets import TARGETS
 
@@ -45,6 +45,7 @@ def _columns(results: Results, name: str) -> dict[str, Cell]:
         suite.unit: median("samples_per_second"),
         "Range": spread,
         "Over best peer": over_best_peer,
+        "With its start": median("rate_from_open"),
         "First batch, s": median("first_batch_seconds", ".1f"),
         "Trainer's thread, ms": median("thread_seconds", ".2f", 1e-3),
         "Classes per batch": median("classes_per_batch", ".1f"),
@@ -65,7 +66,7 @@ def _setups(results: Results) -> Iterator[str]:
     yield (
         f"S3 on loopback, with {LATENCY_MS} ms to first byte and {BANDWIDTH / 1e6:.0f} MB/s a connection; local files "
         "are in the page cache. Cold, shuffled, batch 256. Figures are medians of the runs, and the range is from the "
-        f"slowest run to the fastest. Of a table's peers, the {REPEATED_PEERS} fastest in the first run are run again."
+        "slowest run to the fastest."
     )
 
 

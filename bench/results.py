@@ -14,9 +14,8 @@ from typing import Any
 import psutil
 
 from bench import paths
-from bench.suites import PEERS, Row, Suite
+from bench.suites import PEERS
 
-REPEATED_PEERS = 3
 _PEER_PACKAGES = {
     "mosaic": "mosaicml-streaming",
     "dali": "nvidia-dali-cuda130",
@@ -52,11 +51,6 @@ class Results:
         ours = self.median(row, figure)
         theirs = [value for rival in rivals if (value := self.median(rival, figure))]
         return ours / max(theirs) if ours and len(theirs) == len(rivals) else None
-
-    def left_behind(self, suite: Suite, row: Row) -> bool:
-        """Whether it is a peer that was not among the fastest in the first run. One that failed gets another."""
-        first = {peer.name: self.values(peer.name, "samples_per_second")[:1] for peer in suite.rivals(row)}
-        return bool(first.get(row.name)) and sum(speed > first[row.name] for speed in first.values()) >= REPEATED_PEERS
 
 
 def _output(*command: str) -> str:

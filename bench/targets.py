@@ -63,6 +63,8 @@ def _decode(suite: str) -> Callable[[Results], Iterator[Target]]:
         yield Target("`hr.Image` over the best peer", results.over_best(native, _peers(suite)), 2.5, True)
         same = results.over_best(mapped, _peers(suite, but="dali"))
         yield Target("`ds.map` over the best peer that runs its function", same, 1, True)
+        short = results.over_best(mapped, _peers(suite, but="dali"), "rate_from_open")
+        yield Target("The same, with their starts", short, 1, True)
         yield Target("`ds.map` over its function alone", results.over_best(mapped, ["decode-alone"]), 0.95, True)
         seconds = results.median(mapped, "thread_seconds")
         yield Target("`ds.map`: ms of the trainer's thread a batch", seconds and seconds * 1000, 1)

@@ -17,6 +17,9 @@ from bench.loaders import Batch, Source
 from bench.programs import Traffic
 from bench.suites import BATCH_SIZE, PEERS, Row
 
+# A loader whose first batch comes early is still filling its buffers then.
+_WARM_SECONDS = 3
+
 
 def _check(batch: Batch, row: Row) -> None:
     def kind(part: Any) -> tuple[Any, ...]:
@@ -60,6 +63,8 @@ def measure(source: Source, seconds: float) -> None:
     # Workers finish their batches at about one time, so the clock runs over whole rounds of them.
     in_round = max(1, source.workers)
     untimed = BATCH_SIZE + sum(len(values) for values, _ in islice(batches, in_round - 1))
+    while clock() < opened + _WARM_SECONDS and untimed < row.dataset.samples / row.length / 4:
+        untimed += sum(len(values) for values, _ in islice(batches, in_round))
 
     since_start, started, thread_started = Traffic(source.endpoint), clock(), time.thread_time()
     deadline = started + seconds if row.method == "steady" else float("inf")

@@ -113,7 +113,7 @@ class Nifti(Voxels):
             block = np.stack(slices).reshape(self.channels, *sides)
         if self._slope is not None and (self._slope, self._intercept) != (1, 0):
             block = (block * np.float64(self._slope) + self._intercept).astype(np.float32)
-        return np.transpose(block, (0, 3, 2, 1))
+        return np.asarray(block).transpose(0, 3, 2, 1)
 
 
 def _sides(box: Box) -> tuple[int, ...]:
