@@ -16,7 +16,8 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 )
 
-// This is the one walker from Arrow to JSON. MEASURED
+// This is the one walker from Arrow to JSON. It is no faster than Arrow's own marshalling, which cannot replace it:
+// that prints the float 1.0 as the integer 1 and sorts a struct's fields, and packed tars store this text.
 
 // JSONStyle says how to print what JSON has no type for.
 type JSONStyle struct {

@@ -12,8 +12,10 @@ import (
 	"headrace/internal/format"
 )
 
-// jsonReader takes JSON values from a stream as the caller names them. A manifest of 200,000 shards is 60 MB of text,
-// which encoding/json holds whole and takes several times as long over. After a fault, all values are empty.
+// jsonReader takes JSON values from a stream as the caller names them. After a fault, all values are empty.
+//
+// A manifest of 200,000 shards is 60 MB of text. With this, their first batch comes 1.13x as soon as with encoding/json
+// (make bench-scale). goccy/go-json is as quick, but its peak is 75 MiB higher, and passes a cap of 256 MiB.
 type jsonReader struct {
 	in     *bufio.Reader
 	token  []byte

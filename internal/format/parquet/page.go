@@ -53,12 +53,7 @@ func (l *leaf) load(in *input, h header) (body, buffer []byte, err error) {
 	}
 	body, buffer = l.allocate(h.size)
 	levels := copy(body, stored[:h.repSize+h.defSize])
-	if hasSnappyText && l.chunk.codec == codecSnappy && l.width == 0 && len(body) > levels && !isIndexed(h.encoding) {
-		err = decodeSnappyText(body[levels:], stored[levels:])
-	} else {
-		err = decompress(l.chunk.codec, body[levels:], stored[levels:])
-	}
-	if err != nil {
+	if err = decompress(l.chunk.codec, body[levels:], stored[levels:]); err != nil {
 		return nil, nil, fmt.Errorf("a page cannot be decompressed (%w)", err)
 	}
 	return body, buffer, nil

@@ -1,9 +1,6 @@
 package parquet
 
-import (
-	"encoding/binary"
-	"errors"
-)
+import "errors"
 
 // A tag takes at most snappyTag bytes, and a copy makes at most snappyCopy.
 const snappyTag, snappyCopy = 5, 64
@@ -48,27 +45,4 @@ func (t tag) repeat(out []byte, made int) bool {
 		made += copy(out[made:end], out[from:made])
 	}
 	return true
-}
-
-// decodeSnappyText fills page exactly. Text is tags of a few bytes each, on whose kind a library's decoder branches,
-// and guesses wrong. This is faster there, but not on the runs that numbers have.
-func decodeSnappyText(page, stored []byte) error {
-	size, at := binary.Uvarint(stored)
-	if at <= 0 || size != uint64(len(page)) {
-		return errPageSize
-	}
-	for made := 0; ; {
-		if made, at = decodeUsualTags(page, stored, made, at); at == len(stored) && made == len(page) {
-			return nil
-		}
-		t := readTag(stored[at:])
-		at += t.size
-		switch {
-		case t.size == 0, !t.literal && !t.repeat(page, made), t.literal && t.length > min(len(stored)-at, len(page)-made):
-			return errSnappy
-		case t.literal:
-			at += copy(page[made:], stored[at:at+t.length])
-		}
-		made += t.length
-	}
 }

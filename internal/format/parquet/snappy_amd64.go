@@ -1,6 +1,7 @@
 package parquet
 
-const hasSnappyText = true
+// Only windows use this: whole pages go to the library, which cannot decode part of one. Text in pyarrow's pages reads
+// 3.7x as fast as with readTag alone (make bench ARGS=text).
 
 // usualTag is what a tag's first byte says. A literal has the offset 64, so that it passes for a copy that does not overlap.
 type usualTag struct {

@@ -2,6 +2,4 @@
 
 package parquet
 
-const hasSnappyText = false
-
 func decodeUsualTags(_, _ []byte, made, at int) (int, int) { return made, at }

@@ -2,6 +2,7 @@ package parquet
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/rand/v2"
 	"testing"
 
@@ -36,6 +37,28 @@ func prose(random *rand.Rand, size, oddEvery int) (text []byte) {
 	return text[:size]
 }
 
+// decodeByTags decodes a whole page with the parts that a window uses.
+func decodeByTags(page, stored []byte) error {
+	size, at := binary.Uvarint(stored)
+	if at <= 0 || size != uint64(len(page)) {
+		return errPageSize
+	}
+	for made := 0; ; {
+		if made, at = decodeUsualTags(page, stored, made, at); at == len(stored) && made == len(page) {
+			return nil
+		}
+		t := readTag(stored[at:])
+		at += t.size
+		switch {
+		case t.size == 0, !t.literal && !t.repeat(page, made), t.literal && t.length > min(len(stored)-at, len(page)-made):
+			return errSnappy
+		case t.literal:
+			at += copy(page[made:], stored[at:at+t.length])
+		}
+		made += t.length
+	}
+}
+
 // agreesWithLibrary also checks that nothing is written outside the page.
 func agreesWithLibrary(t *testing.T, stored []byte) {
 	size, err := snappy.DecodedLen(stored)
@@ -44,7 +67,7 @@ func agreesWithLibrary(t *testing.T, stored []byte) {
 	}
 	want, wantErr := snappy.DecodeStrict(nil, stored)
 	memory := make([]byte, size+256)
-	err = decodeSnappyText(memory[128:][:size], stored)
+	err = decodeByTags(memory[128:][:size], stored)
 	require.Equal(t, wantErr == nil, err == nil, "the library says %v, and we say %v", wantErr, err)
 	require.Equal(t, make([]byte, 256), append(bytes.Clone(memory[:128]), memory[128+size:]...))
 	if err == nil {
@@ -57,7 +80,7 @@ func TestSnappyTextAgreesWithTheLibrary(t *testing.T) {
 	for round := range 150 {
 		size := random.IntN([]int{200, 5_000, 200_000}[round%3])
 		stored := [](func(_, _ []byte) []byte){s2.EncodeSnappy, s2.EncodeSnappyBetter}[round%2](nil, prose(random, size, 40))
-		require.NoError(t, decodeSnappyText(make([]byte, size), stored))
+		require.NoError(t, decodeByTags(make([]byte, size), stored))
 		agreesWithLibrary(t, stored)
 		agreesWithLibrary(t, stored[:random.IntN(len(stored))])
 		for range 4 {
@@ -70,20 +93,4 @@ func TestSnappyTextAgreesWithTheLibrary(t *testing.T) {
 func FuzzSnappyText(f *testing.F) {
 	f.Add(s2.EncodeSnappy(nil, prose(rand.New(rand.NewPCG(3, 4)), 900, 20)))
 	f.Fuzz(agreesWithLibrary)
-}
-
-func BenchmarkSnappyText(b *testing.B) {
-	page := prose(rand.New(rand.NewPCG(5, 6)), 1<<20, 1<<20)
-	stored := s2.EncodeSnappy(nil, page)
-	for name, decode := range map[string]func() error{
-		"ours":    func() error { return decodeSnappyText(page, stored) },
-		"library": func() error { return decompress(codecSnappy, page, stored) },
-	} {
-		b.Run(name, func(b *testing.B) {
-			b.SetBytes(int64(len(page)))
-			for b.Loop() {
-				require.NoError(b, decode())
-			}
-		})
-	}
 }

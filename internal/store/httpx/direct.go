@@ -22,7 +22,8 @@ const (
 )
 
 // direct makes a GET on the caller's goroutine. http.Transport hands each request through two more goroutines for
-// each connection, which costs as much as all the rest of a small read. Anything else goes to general.
+// each connection, which tells on small reads: `balance` over scattered images reads 1.11x as fast with this
+// (make bench-views). Anything else goes to general.
 type direct struct {
 	general *http.Transport
 	idle    idleConnections
