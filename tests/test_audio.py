@@ -1,6 +1,7 @@
 import json
 import random
 
+import av
 import headrace as hr
 import numpy as np
 import pyarrow as pa
@@ -47,6 +48,16 @@ def test_vorbis_is_as_libsndfile_decodes_it(tmp_path):
     expected = soundfile.read(tmp_path / "a.ogg", dtype="float32")[0]
     assert np.array_equal(sound(tmp_path / "a.ogg", rate=22050), expected)
     assert np.array_equal(sound(tmp_path / "a.ogg", rate=22050, start=2, seconds=0.5), expected[44100:55125])
+
+
+def test_part_of_a_flac_of_32_bits(tmp_path):
+    expected = np.sin(np.arange(32000) / 9)[None] * 0.9
+    frame = av.AudioFrame.from_ndarray((expected * 2**31).astype(np.int32), format="s32", layout="mono")
+    frame.sample_rate, options = 16000, {"strict": "experimental", "bits_per_raw_sample": "32"}
+    with av.open(tmp_path / "a.flac", "w") as file:
+        stream = file.add_stream("flac", rate=16000, layout="mono", format="s32", options=options)
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    assert np.allclose(sound(tmp_path / "a.flac", start=1, seconds=0.5), expected[0, 16000:24000], atol=1e-6)
 
 
 def test_a_wav_from_a_pipe_has_no_length(tmp_path):

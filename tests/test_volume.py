@@ -119,6 +119,12 @@ def test_a_series_without_positions_may_lack_no_number(tmp_path):
         series(tmp_path)
 
 
+def test_files_of_several_frames_are_ordered_by_their_numbers(tmp_path):
+    parts = SLICES.reshape(2, 3, 8, 10)
+    write_series(tmp_path / "s", parts, np.zeros((2, 3)), ImagePositionPatient=None, InstanceNumber=int)
+    assert np.array_equal(series(tmp_path)["data"][0], SLICES)
+
+
 def test_thicker_slices_leave_no_gap_and_a_masks_ids_are_not_blended(tmp_path):
     places, ids = [(0, 0, z) for z in (0, 2, 4, 6, 10, 14)], np.zeros_like(SLICES)
     ids[4] = 2

@@ -1,3 +1,4 @@
+import copy
 import gc
 import os
 import pickle
@@ -286,3 +287,19 @@ def test_workers_let_memory_go_after_a_pass(ds):
     inherited, loader = mapped("self"), loader_of(ds.map(large).map(with_pid))
     pids = {int(pid) for batch in loader for pid in batch["pid"]}
     wait_until(lambda: all(mapped(pid) <= inherited for pid in ("self", *pids)))
+
+
+def test_a_copy_of_a_loader_has_its_own_workers_and_place(ds):
+    loader = loader_of(ds.map(with_pid))
+    list(loader)
+    twin, batches = copy.copy(loader), iter(loader)
+    first = [next(batches), next(batches)]
+    assert len(twins := list(twin)) == 8
+    assert len(ours := [*first, *batches]) == 8
+    assert {pid for batch in ours for pid in batch["pid"]}.isdisjoint(pid for batch in twins for pid in batch["pid"])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_big_endian_arrays_arrive_in_native_order(ds, workers):
+    batch = next(iter(loader_of(ds.map(lambda _: {"x": np.full(20000, 1.5, ">f4")}), num_workers=workers)))
+    assert batch["x"].dtype == np.float32 and (batch["x"] == 1.5).all()

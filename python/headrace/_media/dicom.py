@@ -187,7 +187,7 @@ class Dicom(Voxels):
             if None in numbers or len(set(numbers)) <= frames[-1].number:
                 raise BadSample("its slices have neither positions nor numbers of their own, so they have no order")
             frames.sort(key=lambda frame: int(frame.header.InstanceNumber))
-            if np.ptp(np.diff(sorted(map(int, numbers)))) and not self._fill_gaps:
+            if np.ptp(np.diff(sorted(set(map(int, numbers))))) and not self._fill_gaps:
                 raise BadSample(
                     "its slices have no positions, and some numbers are missing: add those files, or pass "
                     "hr.Volume(fill_gaps=True)"

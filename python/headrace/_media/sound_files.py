@@ -146,7 +146,9 @@ def _open_flac(file: File) -> _Flac | None:
     head = bytes(file.at(0, 26))
     bits = int.from_bytes(head[18:], "big")
     length = bits & ((1 << 36) - 1)
-    return _Flac(file, bits >> 44, 1 + (bits >> 41 & 7), length) if head[:4] == b"fLaC" and length else None
+    if head[:4] != b"fLaC" or not length or 1 + (bits >> 36 & 31) not in (8, 16, 24):  # libsndfile's depths
+        return None
+    return _Flac(file, bits >> 44, 1 + (bits >> 41 & 7), length)
 
 
 def _ends_with_last_page(file: File) -> bool:

@@ -96,7 +96,7 @@ def _stackable(rows: Rows) -> dict[str, tuple[_Form, list[Any]]]:
         first, *_ = arrays = [as_array(value) for value in column]
         is_alike = len({(type(array), array.shape, array.dtype) for array in arrays}) == 1
         if is_alike and type(first) is np.ndarray and first.ndim and first.size and first.dtype.kind in "biufc":
-            found[name] = _Form(first.shape, first.dtype.str, first is not column[0]), arrays
+            found[name] = _Form(first.shape, first.dtype.newbyteorder("=").str, first is not column[0]), arrays
     return found
 
 

@@ -24,6 +24,8 @@ from .segment import Segment
 TASK = struct.Struct("<qq?")
 # A report is a finished batch's number, where it lies, and the seconds it took.
 REPORT = struct.Struct("<qqd")
+# To close any descriptor of a file ends this process's lock on it, so a task waits while segments are being closed.
+_CLOSING = threading.Lock()
 
 
 def serve(tasks: int, reports: int, slate: int, load_plan: Callable[[], Plan], pickler: Any) -> NoReturn:
@@ -68,7 +70,8 @@ def _serve_engine(plan: Plan | str, descriptors: list[int], pickler: Any) -> Non
 def _serve_trainer(
     plan: Plan | str, part: int, descriptors: list[int], segments: dict[int, Segment], pickler: Any
 ) -> tuple[int, float] | None:
-    segment = segments.setdefault(os.fstat(descriptors[0]).st_ino, Segment(descriptors[0]))
+    with _CLOSING:
+        segment = segments.setdefault(os.fstat(descriptors[0]).st_ino, Segment(descriptors[0]))
     lent = descriptors[1] if len(descriptors) > 1 else None
     finished = Job(plan, segment, lent, pickler).do(part)
     if lent is not None:
@@ -81,7 +84,8 @@ def _follow(trainer: socket.socket, segments: dict[int, Segment]) -> None:
     """The trainer says when it has let segments go, and this process ends with it."""
     with contextlib.suppress(OSError):
         while trainer.recv(4096):
-            segments.clear()
+            with _CLOSING:
+                segments.clear()
     os._exit(0)
 
 
