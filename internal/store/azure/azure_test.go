@@ -195,3 +195,9 @@ func TestEntraID(t *testing.T) {
 		})
 	}
 }
+
+func TestARangeIsReturnedWhileItArrives(t *testing.T) {
+	storetest.IsolateAll(t)
+	server := storetest.HalfAnswers(t, http.Header{"Etag": {`"1"`}})
+	storetest.RequireFirstHalf(t, open(t, "az://box", store.Options{"endpoint": server.URL, "anonymous": "true"}))
+}

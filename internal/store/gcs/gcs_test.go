@@ -218,3 +218,11 @@ func TestAProjectIsBilledOnlyOnRequest(t *testing.T) {
 		require.Equal(t, c.want, <-billed)
 	}
 }
+
+func TestARangeIsReturnedWhileItArrives(t *testing.T) {
+	storetest.IsolateAll(t)
+	server := storetest.HalfAnswers(t, http.Header{"X-Goog-Generation": {"1"}})
+	s, err := New("bucket", store.Options{"endpoint": server.URL, "anonymous": "true"})
+	require.NoError(t, err)
+	storetest.RequireFirstHalf(t, s)
+}

@@ -22,12 +22,15 @@ type route struct {
 }
 
 func (r *route) RoundTrip(request *http.Request) (*http.Response, error) {
-	query := request.URL.Query()
+	path, query := request.URL.EscapedPath(), request.URL.Query()
+	if query.Get("alt") == "media" { // elsewhere, the answer may be a redirect
+		path = "/download" + path
+	}
 	if r.payer != "" {
 		query.Set("userProject", r.payer)
 	}
 	request = request.WithContext(request.Context())
-	request.URL, request.Host = remote.Address(r.endpoint, request.URL.EscapedPath(), query), ""
+	request.URL, request.Host = remote.Address(r.endpoint, path, query), ""
 	return r.Do(request)
 }
 

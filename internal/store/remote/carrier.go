@@ -35,7 +35,7 @@ func (c *Carrier) Do(request *http.Request) (*http.Response, error) {
 	case err != nil:
 	case response.StatusCode/100 != 2:
 		err = c.Explain(response, sent)
-	case request.Header["Range"] == nil:
+	case request.Header["Range"] == nil && request.Header["x-ms-range"] == nil: //nolint:staticcheck // Azure's library spells it so.
 		err = Decode(response, func(text []byte, _ any) error {
 			response.Body = io.NopCloser(bytes.NewReader(text))
 			return nil
