@@ -214,6 +214,8 @@ func (w *jsonWriter) float(value float64, bits int) {
 		w.text = AppendFloat(w.text, value, 64)
 	case math.IsNaN(value) || math.IsInf(value, 0):
 		w.text = append(AppendFloat(append(w.text, '"'), value, bits), '"')
+	case w.packed && value == math.Trunc(value) && math.Abs(value) < 1e15: // exact for a reader of doubles too
+		w.text = strconv.AppendFloat(w.text, value, 'f', 1, bits)
 	default:
 		w.text = AppendFloat(w.text, value, bits)
 	}

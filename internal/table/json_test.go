@@ -18,3 +18,11 @@ func TestJSONWithPythonsNaNStaysAnObject(t *testing.T) {
 	require.NoError(t, err)
 	require.JSONEq(t, `{"x": {"a": ["NaN", "-Infinity"], "b": "\"NaN"}}`, string(line))
 }
+
+func TestPackedWholeFloatsKeepEveryDigit(t *testing.T) {
+	floats := array.NewFloat32Builder(table.Allocator)
+	floats.Append(123456792)
+	text, err := table.PackedJSON(floats.NewArray(), 0)
+	require.NoError(t, err)
+	require.Equal(t, "123456792.0", string(text))
+}
