@@ -163,6 +163,11 @@ def test_orientations_of_the_corpus(dataset, corpus):
     assert_close(files, decode(dataset(files.values()), 64, exif=True, exact=True), references, EXACT)
 
 
+def test_a_mean_on_the_scale_of_255_is_refused(dataset):
+    with pytest.raises(hr.Error, match="divide it and std by 255"):
+        decode(dataset([saved(photo(), "JPEG")]), (30, 41), mean=[123.7, 116.3, 103.5], std=[58.4, 57.1, 57.4])
+
+
 def test_floats_equal_torchvisions_normalisation(dataset):
     ds = dataset([saved(photo(), "JPEG"), saved(photo().convert("L"), "PNG")])
     for mode, mean, std in (("rgb", [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]), ("gray", [0.5], [0.25])):

@@ -3,6 +3,7 @@ package csv
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -16,6 +17,9 @@ const unnamed = "column_"
 
 // nearTop is how many rows down a header is looked for.
 const nearTop = 20
+
+// mediaPath finds a file's name in a cell. Lists of files, such as those of Kinetics and ImageNet, often have no header.
+var mediaPath = regexp.MustCompile(`(?i)\w\.(jpe?g|png|webp|tiff?|bmp|gif|mp4|mov|mkv|webm|avi|wav|flac|mp3|ogg|opus|m4a|dcm|nii|nii\.gz|npy)(\s|\||$)`)
 
 // top is the first rows of a file, with what it takes to judge them.
 type top struct {
@@ -123,6 +127,10 @@ func (t *top) doubtHeader() error {
 	for i, name := range header.cells {
 		if t.parse(name, nil).kind.isNumber() && t.kindsBelow(1, i)&kindText == 0 {
 			return fmt.Errorf("the first row, %s, has numbers, so it may be data: set header=false (with names, or data_shape for tensors), "+
+				"or header=true if these are the names", t.excerpt(header))
+		}
+		if len(t.rows) > 1 && i < len(t.rows[1].cells) && mediaPath.Match(name) && mediaPath.Match(t.rows[1].cells[i]) {
+			return fmt.Errorf("the first row, %s, names a file, so it may be data: set header=false (with names, and delimiter if that is a space), "+
 				"or header=true if these are the names", t.excerpt(header))
 		}
 	}

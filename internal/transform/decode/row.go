@@ -122,7 +122,8 @@ func (s *Stage) explainGap(chunk *table.Chunk, row int, c column) error {
 	name := s.Output.Field(c.number).Name
 	for i, other := range chunk.Columns {
 		if field := s.Output.Field(i); other.Blobs != nil && image.Recognises(other.Blobs[row]) {
-			return fmt.Errorf(`%w, but an image in %q: make them one column before decode, with rename({%q: "image"})`, errNoValue, field.Name, name+";"+field.Name)
+			return fmt.Errorf(`%w, but an image in %q: leave such samples out with filter("%s is not null"), or, if the two hold the same `+
+				`kind of image, make them one column before decode, with rename({%q: "image"})`, errNoValue, field.Name, name, name+";"+field.Name)
 		}
 	}
 	return fmt.Errorf(`%w: leave such samples out with filter or on_error="skip", or join columns as in rename({"jpg;png": "image"})`, errNoValue)

@@ -121,6 +121,9 @@ func (o *Options) checkNormalisation() error {
 		if err := cmp.Or(meanErr, stdErr); err != nil {
 			return err
 		}
+		if mean > 1 {
+			return fmt.Errorf("mean %v is not on the scale from 0 to 1: divide it and std by 255", o.Mean)
+		}
 		if std <= 0 {
 			return fmt.Errorf("std must be positive, not %v", o.Std)
 		}
