@@ -35,8 +35,11 @@ test-python: test-needs
 	scripts/offline env HEADRACE_ENGINE="$(CURDIR)/build/portable/headrace" python -m pytest tests/test_image_pixels.py
 
 # Under -race, each package would sleep for a second as it exits. Vet is part of lint.
+# The order is only arithmetic, and the Hub's quotas only a count. Both take many times as long under -race.
 test-go: test-needs
-	GORACE=atexit_sleep_ms=0 $(WITH_RACE) scripts/offline go test -vet=off ./...
+	GORACE=atexit_sleep_ms=0 $(WITH_RACE) scripts/offline go test -vet=off -skip WithinTheQuotas $$(go list ./... | grep -v /order$$)
+	$(WITH_TURBO) scripts/offline go test -vet=off ./internal/order
+	$(WITH_TURBO) scripts/offline go test -vet=off -run WithinTheQuotas ./internal/store/hf
 	$(WITH_TURBO) scripts/offline go test -vet=off $(WITHOUT_TURBO) $(IMAGES)
 	$(WITH_TURBO) scripts/offline env CGO_CFLAGS='-O2 -g $(UBSAN) -fno-sanitize-recover=all' go test -vet=off -asan -ldflags=-extldflags=$(UBSAN) $(IMAGES)
 

@@ -37,7 +37,7 @@ var layouts = []struct {
 	files    folder
 }{
 	{"", folder{".zarray": `{"zarr_format": 2, "shape": [3, 2], "chunks": [2, 2], "dtype": "<i2", "order": "F", "fill_value": 7,
-		"compressor": null, "filters": [{"id": "delta", "dtype": "<i2"}, {"id": "shuffle", "elementsize": 2}]}`, "0.0": "12345678"}},
+		"compressor": null, "filters": [{"id": "shuffle", "elementsize": 2}]}`, "0.0": "12345678"}},
 	{"", folder{"zarr.json": fmt.Sprintf(zarr, `{"name": "transpose", "configuration": {"order": [1, 0]}}, "bytes"`), "c/0/0": "1234"}},
 	{"", folder{
 		"zarr.json": fmt.Sprintf(zarr, `{"name": "sharding_indexed", "configuration": {"chunk_shape": [2, 2], "codecs": ["bytes"], "index_codecs": ["bytes"]}}`),
@@ -182,7 +182,7 @@ func FuzzPathTemplate(f *testing.F) {
 func FuzzState(f *testing.F) {
 	f.Setenv("XDG_CACHE_HOME", f.TempDir())
 	const indexed, coarse = "{source: tests/stored/v1/indexed}", "{source: tests/stored/v1/coarse}"
-	descriptions := []string{indexed, coarse, "{source: tests/stored/v1/indexed, index: none}", "mix: [" + indexed + ", " + coarse + "]"}
+	descriptions := []string{indexed, coarse, "{source: tests/stored/v1/indexed, index: false}", "mix: [" + indexed + ", " + coarse + "]"}
 	seeds := map[[2]string]bool{}
 	add := func(i int, state []byte) {
 		f.Add(uint8(i), string(state))

@@ -81,7 +81,9 @@ def test_rows_through_the_engine_are_the_same_in_the_same_order(path, monkeypatc
 
 
 def test_rename_and_decode(path):
-    view = hr.open(path).rename(image="picture", n="number").filter("number > 590").decode(picture=hr.Image(4))
+    view = (
+        hr.open(path).rename(image="picture", n="number").filter("number > 590").decode(picture=hr.Image(4), facts=None)
+    )
     batch = next(iter(hr.Loader(view, 4, output="numpy")))
     assert batch["picture"].shape == (4, 3, 4, 4)
     assert batch["picture"][:, 0, 0, 0].tolist() == (batch["number"] % 256).tolist() == [79, 80, 81, 82]

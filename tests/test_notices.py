@@ -1,6 +1,5 @@
 """scripts/notices.py leaves out nothing that is linked into the engine."""
 
-import os
 import re
 import runpy
 import subprocess
@@ -36,7 +35,8 @@ def require_modules(texts, engine):
     assert {part.partition(": ")[0] for part in texts if "@" in part} == set(modules)
     folders = go("list", "-m", "-f", "{{.Dir}}", *(module.partition("@")[0] for module in modules)).splitlines()
     for module, folder in zip(modules, folders, strict=True):
-        files = [name for name in os.listdir(folder) if name.upper().startswith(("LICEN", "COPYING", "NOTICE"))]
+        names = [path.name for path in Path(folder).iterdir() if path.is_file()]
+        files = [name for name in names if name.upper().startswith(("LICEN", "COPYING", "NOTICE"))]
         assert files, module
         for name in files:
             assert texts[f"{module}: {name}"] == Path(folder, name).read_text().strip()

@@ -54,7 +54,7 @@ func TestAWalkInLegsFindsThePagesOfTheIndex(t *testing.T) {
 				require.NoError(t, err)
 				require.Len(t, got, len(want))
 				require.Less(t, o.store.Asked.Load(), int64(len(data)/4))
-				known, err := w.legs(t.Context())
+				known, err := w.legs(t.Context(), int64(len(values)))
 				require.NoError(t, err)
 				for i, page := range want {
 					require.Equal(t, [2]int64{page.offset, page.firstRow}, [2]int64{got[i].offset, got[i].firstRow})

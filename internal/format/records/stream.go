@@ -213,9 +213,8 @@ func (s *stream) plan(first int64, rows int, bytes int64) (goal int64) {
 
 // aim keeps the next read from going far past the rows that are still wanted.
 func (s *stream) aim(at, goal int64, rows int) {
-	if b := s.bounds; b != nil && goal == b.end {
-		// A range's last sample ends up to two samples past it. To fall short takes a request, for which a batch waits.
-		goal += min(b.length/14, s.in.pieces.sample*9/4)
+	if b := s.bounds; b != nil && goal == b.end { // a range's last sample lies past its end
+		goal += min(b.length/16, s.in.pieces.sample*3/2)
 	}
 	s.in.pieces.goal = min(goal, at+int64(min(rows, 1<<24))*s.in.pieces.sample)
 }

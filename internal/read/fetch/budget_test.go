@@ -32,7 +32,7 @@ func TestAnIdlePartHoldsUpNoOther(t *testing.T) {
 	})
 }
 
-func TestReadAheadGrowsOnlyForASlowStoreAndAQuickTrainer(t *testing.T) {
+func TestReadAheadFollowsTheTrainersPaceAndTheStoresLatency(t *testing.T) {
 	allows := func(latency time.Duration, bytesASecond, planned int64) bool {
 		var ahead readAhead
 		ahead.read(latency)
@@ -42,8 +42,10 @@ func TestReadAheadGrowsOnlyForASlowStoreAndAQuickTrainer(t *testing.T) {
 		ahead.planned.bytes = planned
 		return ahead.due(new(retry.Counters))
 	}
-	require.False(t, allows(30*time.Millisecond, 1e9, 64<<20))
-	require.True(t, allows(150*time.Millisecond, 1e9, 160<<20))
+	require.True(t, allows(30*time.Millisecond, 1e9, 160<<20))
+	require.False(t, allows(30*time.Millisecond, 1e9, 320<<20))
+	require.False(t, allows(30*time.Millisecond, 1e8, 64<<20))
+	require.True(t, allows(150*time.Millisecond, 1e9, 320<<20))
 	require.False(t, allows(150*time.Millisecond, 1e7, 48<<20))
 }
 

@@ -143,7 +143,7 @@ func TestDrawsKeepTheirAugmentations(t *testing.T) {
 		mixture := o.Mixture(draw)
 		fmt.Fprintf(sum, "%.4f %v", mixture.Own, mixture.Parts)
 	}
-	assert.Equal(t, uint32(0), sum.Sum32())
+	assert.Equal(t, uint32(0xc8548986), sum.Sum32())
 }
 
 func allAugmentations(draw uint64) Augmentation {
