@@ -12,6 +12,9 @@ from litdata.streaming import downloader
 from bench.loaders import Batch, Source
 from bench.suites import BATCH_SIZE
 
+# By default it leaves 50 GB of the disk free, and on a fuller disk it then downloads one chunk at a time.
+_CACHE = {"max_cache_size": "100GB", "max_pre_download": 16}
+
 
 def _stack(blocks: list[np.ndarray]) -> torch.Tensor:
     return torch.from_numpy(np.stack(blocks))
@@ -21,7 +24,7 @@ def batches(source: Source) -> Iterator[Batch]:
     # Its fast path, obstore, refuses an endpoint without TLS unless told otherwise.
     downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
     tokens = source.row.job == "tokens"
-    settings: dict[str, Any] = {} if source.row.local else {"cache_dir": tempfile.mkdtemp()}
+    settings: dict[str, Any] = {} if source.row.local else {"cache_dir": tempfile.mkdtemp(), **_CACHE}
     if tokens:
         settings["item_loader"] = TokensLoader(block_size=source.row.length + 1)
     dataset = StreamingDataset(source.url, shuffle=True, seed=source.seed, **settings)
