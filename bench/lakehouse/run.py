@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
+from pyiceberg.catalog import load_catalog
 
 from bench import isolation
 from bench.workloads import LABEL, TEXT
@@ -24,7 +25,8 @@ Opener = Callable[[], Iterable[Batch]]
 def _headrace(task: Task) -> Opener:
     import headrace as hr
 
-    return lambda: hr.Loader(hr.open(task["url"]), BATCH_SIZE, shuffle=True)
+    iceberg = task["layout"] == "iceberg"
+    return lambda: hr.Loader(hr.open(_iceberg_table(task) if iceberg else task["url"]), BATCH_SIZE, shuffle=True)
 
 
 def _batches(tables: Iterable[Any]) -> Iterator[Batch]:
@@ -38,10 +40,13 @@ def _catalog(task: Task) -> dict[str, str]:
     return {"type": "sql", "uri": task["catalog"], "s3.endpoint": task["endpoint"], "s3.region": "us-east-1"}
 
 
+def _iceberg_table(task: Task) -> Any:
+    return load_catalog("bench", **_catalog(task)).load_table("bench.text")
+
+
 def _daft(task: Task) -> Opener:
     os.environ |= {"DO_NOT_TRACK": "true", "DAFT_ANALYTICS_ENABLED": "0", "DAFT_PROGRESS_BAR": "0"}
     import daft
-    from pyiceberg.catalog import load_catalog
 
     buffer, random = task["settings"].pop("buffer"), np.random.default_rng(0)
     daft.set_execution_config(**task["settings"])
@@ -52,7 +57,7 @@ def _daft(task: Task) -> Opener:
 
     def read() -> Iterable[Batch]:
         if task["layout"] == "iceberg":
-            frame = daft.read_iceberg(load_catalog("bench", **_catalog(task)).load_table("bench.text"), io_config=io)
+            frame = daft.read_iceberg(_iceberg_table(task), io_config=io)
         else:
             frame = daft.read_deltalake(task["url"], io_config=io)
         # Its own shuffle holds the whole table.
