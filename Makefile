@@ -81,7 +81,7 @@ lint: $(ENV)/ready
 	$(WITH_RACE) $(ENV)/bin/golangci-lint run --build-tags netgo,osusergo $(IMAGES)
 	$(if $(WITH_ASSEMBLY),$(WITH_RACE) go vet $(WITH_ASSEMBLY))
 
-# Takes about 20 minutes, and wants the machine to itself. See bench/README.md.
+# Takes about 45 minutes, and wants the machine to itself. See bench/README.md.
 bench: engine $(PEERS)/ready
 	$(WITH_TURBO) scripts/offline $(PEERS)/bin/python -m bench $(ARGS)
 
