@@ -48,7 +48,8 @@ optional = scripts/offline env PATH="$(CURDIR)/build/$(1)/bin:$(PATH)" PYTHONPAT
 	python -m pytest $(patsubst %,tests/optional/test_%.py,$(2)) $(3)
 
 test-frameworks: engine build/frameworks/ready
-	$(call optional,frameworks,trainers ray ray_ranks docs_frameworks docs_torchrun language_models docs_language)
+	$(call optional,frameworks,trainers ray ray_ranks docs_frameworks language_models docs_language)
+	$(call optional,env,docs_torchrun)
 
 test-mxnet: engine build/mxnet/ready
 	$(call optional,mxnet,trainers_mxnet docs_peers,-k mxnet)

@@ -34,6 +34,8 @@ class Training:
     def run(self, deadline: float) -> Iterator[bool]:
         """Yields True after each batch, and False between two passes."""
         while time.monotonic() < deadline:
+            if not self._step:
+                self.loader.set_epoch(self.counts["epochs"])  # or the loop after a break would be the next epoch
             for batch in self.loader:
                 self._take(batch)
                 yield True
