@@ -209,9 +209,14 @@ def test_train_resumes_in_mid_epoch_after_the_loss_of_a_node(hr_ray, cluster, s3
     logs = tmp_path / "logs"
     logs.mkdir()
 
+    def steps_in(log):
+        """After its first step, each rank tries the function on four batches, to learn the shapes."""
+        batches = [json.loads(line) for line in log.read_text().splitlines()]
+        return batches[:1] + batches[5:]
+
     def note(batch):
         log = logs / f"{os.environ['NODE_NAME']}-{os.getpid()}"
-        if os.environ["NODE_NAME"] == "doomed" and log.exists() and len(log.read_text().splitlines()) == 10:
+        if os.environ["NODE_NAME"] == "doomed" and log.exists() and len(steps_in(log)) == 10:
             (tmp_path / "stuck").touch()
             time.sleep(900)
         with log.open("a") as file:
@@ -234,7 +239,7 @@ def test_train_resumes_in_mid_epoch_after_the_loss_of_a_node(hr_ray, cluster, s3
     assert saved["step"] == len(steps) == 24
     torch.testing.assert_close(saved["model"], model.state_dict())
 
-    lives = sorted(([json.loads(line) for line in log.read_text().splitlines()] for log in logs.iterdir()), key=len)
+    lives = sorted(map(steps_in, logs.iterdir()), key=len)
     before, after = ([sorted(a + b) for a, b in zip(*ranks, strict=False)] for ranks in (lives[:2], lives[2:]))
     assert before == steps[:10]
     assert after in (steps[4:], steps[8:])  # Ray may not have taken note of the last checkpoint
