@@ -106,13 +106,7 @@ func TestSnappyReader(t *testing.T) {
 		}
 		want = append(want, bytes.Repeat(piece, 1+random.IntN(4))...)
 	}
-	stored := binary.AppendUvarint(nil, uint64(len(want)))
-	for rest := want; len(rest) > 0; rest = rest[min(len(rest), fragment):] {
-		block := s2.EncodeSnappy(nil, rest[:min(len(rest), fragment)])
-		_, n := binary.Uvarint(block)
-		stored = append(stored, block[n:]...)
-	}
-	got, err := readSnappy(t, stored)
+	got, err := readSnappy(t, inFragments(s2.EncodeSnappy, want))
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(want, got))
 }

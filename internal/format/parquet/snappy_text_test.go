@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/s2"
@@ -37,56 +38,81 @@ func prose(random *rand.Rand, size, oddEvery int) (text []byte) {
 	return text[:size]
 }
 
-// decodeByTags decodes a whole page with the parts that a window uses.
-func decodeByTags(page, stored []byte) error {
-	size, at := binary.Uvarint(stored)
-	if at <= 0 || size != uint64(len(page)) {
-		return errPageSize
+// inFragments compresses as Snappy's reference does, where this library would refer further back.
+func inFragments(encode func(_, _ []byte) []byte, page []byte) []byte {
+	stored := binary.AppendUvarint(nil, uint64(len(page)))
+	for part := range slices.Chunk(page, fragment) {
+		block := encode(nil, part)
+		_, n := binary.Uvarint(block)
+		stored = append(stored, block[n:]...)
 	}
-	for made := 0; ; {
-		if made, at = decodeUsualTags(page, stored, made, at); at == len(stored) && made == len(page) {
-			return nil
-		}
-		t := readTag(stored[at:])
-		at += t.size
-		switch {
-		case t.size == 0, !t.literal && !t.repeat(page, made), t.literal && t.length > min(len(stored)-at, len(page)-made):
-			return errSnappy
-		case t.literal:
-			at += copy(page[made:], stored[at:at+t.length])
-		}
-		made += t.length
-	}
+	return stored
 }
 
-// agreesWithLibrary also checks that nothing is written outside the page.
+// throughWindow takes a whole page, and returns what follows it in the stored bytes.
+func throughWindow(stored []byte, size int) (page, unread []byte, err error) {
+	in := &input{ahead: stored, end: int64(len(stored)), loaded: true}
+	w, err := newWindow(in, header{end: in.end, size: int64(size)}, codecSnappy, func([]byte) {})
+	if err != nil {
+		return nil, nil, err
+	}
+	page = make([]byte, size)
+	err = w.pass(size, page)
+	return page, in.ahead, err
+}
+
+// A window stops once it has made the page, so it may accept one that the library refuses for what comes after.
 func agreesWithLibrary(t *testing.T, stored []byte) {
 	size, err := snappy.DecodedLen(stored)
 	if err != nil || size > 1<<20 {
 		return
 	}
 	want, wantErr := snappy.DecodeStrict(nil, stored)
-	memory := make([]byte, size+256)
-	err = decodeByTags(memory[128:][:size], stored)
-	require.Equal(t, wantErr == nil, err == nil, "the library says %v, and we say %v", wantErr, err)
-	require.Equal(t, make([]byte, 256), append(bytes.Clone(memory[:128]), memory[128+size:]...))
-	if err == nil {
-		require.True(t, bytes.Equal(want, memory[128:][:size]))
+	page, unread, err := throughWindow(stored, size)
+	if wantErr == nil && size <= fragment {
+		require.NoError(t, err)
 	}
+	if err == nil && wantErr == nil {
+		require.True(t, bytes.Equal(want, page))
+	}
+	require.False(t, err == nil && wantErr != nil && len(unread) == 0, "the library says %v", wantErr)
 }
 
 func TestSnappyTextAgreesWithTheLibrary(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 150 {
 		size := random.IntN([]int{200, 5_000, 200_000}[round%3])
-		stored := [](func(_, _ []byte) []byte){s2.EncodeSnappy, s2.EncodeSnappyBetter}[round%2](nil, prose(random, size, 40))
-		require.NoError(t, decodeByTags(make([]byte, size), stored))
-		agreesWithLibrary(t, stored)
+		text := prose(random, size, 40)
+		stored := inFragments([](func(_, _ []byte) []byte){s2.EncodeSnappy, s2.EncodeSnappyBetter}[round%2], text)
+		page, _, err := throughWindow(stored, size)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(text, page))
 		agreesWithLibrary(t, stored[:random.IntN(len(stored))])
 		for range 4 {
 			stored[random.IntN(len(stored))] = byte(random.Uint32())
 			agreesWithLibrary(t, stored)
 		}
+	}
+}
+
+func TestSnappyTagsStayInsideTheirPage(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for round := range 600 {
+		size := 1 + random.IntN(5_000)
+		stored := s2.EncodeSnappy(nil, prose(random, size, 40))
+		_, at := binary.Uvarint(stored)
+		if round%2 == 1 {
+			stored[at+random.IntN(len(stored)-at)] = byte(random.Uint32())
+		}
+		memory := make([]byte, size+256)
+		for made := 0; at < len(stored) && made < size; {
+			made, at = decodeUsualTags(memory[128:][:size], stored, made, at)
+			unusual := readTag(stored[at:])
+			if made, at = made+unusual.length, at+max(1, unusual.size); unusual.literal {
+				at += unusual.length
+			}
+		}
+		require.Equal(t, make([]byte, 256), slices.Concat(memory[:128], memory[128+size:]))
 	}
 }
 
