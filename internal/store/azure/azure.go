@@ -70,7 +70,7 @@ func (s *Store) Read(ctx context.Context, key string, r store.Range) (io.ReadClo
 		options.AccessConditions = &blob.AccessConditions{ModifiedAccessConditions: &blob.ModifiedAccessConditions{IfMatch: &etag}}
 	}
 	var response *http.Response
-	if err := remote.Outcome(s.client.NewBlobClient(key).DownloadStream(policy.WithCaptureResponse(ctx, &response), options)); err != nil {
+	if err := remote.Outcome(s.client.NewBlobClient(key).DownloadStream(policy.WithCaptureResponse(remote.Streamed(ctx), &response), options)); err != nil {
 		return nil, store.Info{}, remote.Name(s, key, err)
 	}
 	etag := version(response.Header.Get("Etag"))

@@ -149,7 +149,7 @@ func (s *Store) Read(ctx context.Context, key string, r store.Range) (io.ReadClo
 
 // readStored reads the bytes as they lie, and reports whether they are gzip-encoded.
 func (s *Store) readStored(ctx context.Context, key string, r store.Range) (io.ReadCloser, store.Info, bool, error) {
-	call := s.service.Objects.Get(s.bucket, key).Context(ctx)
+	call := s.service.Objects.Get(s.bucket, key).Context(remote.Streamed(ctx))
 	if r.Version != "" {
 		generation, err := strconv.ParseUint(r.Version, 10, 63)
 		if err != nil {

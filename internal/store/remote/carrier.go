@@ -20,7 +20,14 @@ type Carrier struct {
 // carried marks an error as ours, on its way through the library.
 type carried struct{ error }
 
-// Do reads the whole answer, unless it is that to a range.
+type streamedKey struct{}
+
+// Streamed marks a request whose answer the caller reads as it arrives.
+func Streamed(ctx context.Context) context.Context {
+	return context.WithValue(ctx, streamedKey{}, true)
+}
+
+// Do reads the whole answer, unless it is Streamed.
 func (c *Carrier) Do(request *http.Request) (*http.Response, error) {
 	sends := 0
 	response, sent, err := c.Login.Send(request.Context(), c.Transport, func() *http.Request {
@@ -35,7 +42,7 @@ func (c *Carrier) Do(request *http.Request) (*http.Response, error) {
 	case err != nil:
 	case response.StatusCode/100 != 2:
 		err = c.Explain(response, sent)
-	case request.Header["Range"] == nil && request.Header["x-ms-range"] == nil: //nolint:staticcheck // Azure's library spells it so.
+	case request.Context().Value(streamedKey{}) == nil:
 		err = Decode(response, func(text []byte, _ any) error {
 			response.Body = io.NopCloser(bytes.NewReader(text))
 			return nil
