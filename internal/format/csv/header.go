@@ -3,9 +3,9 @@ package csv
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"headrace/internal/format"
@@ -17,9 +17,6 @@ const unnamed = "column_"
 
 // nearTop is how many rows down a header is looked for.
 const nearTop = 20
-
-// mediaPath finds a file's name in a cell. Lists of files, such as those of Kinetics and ImageNet, often have no header.
-var mediaPath = regexp.MustCompile(`(?i)\w\.(jpe?g|png|webp|tiff?|bmp|gif|mp4|mov|mkv|webm|avi|wav|flac|mp3|ogg|opus|m4a|dcm|nii|nii\.gz|npy)(\s|\||$)`)
 
 // top is the first rows of a file, with what it takes to judge them.
 type top struct {
@@ -126,15 +123,24 @@ func (t *top) doubtHeader() error {
 	}
 	for i, name := range header.cells {
 		if t.parse(name, nil).kind.isNumber() && t.kindsBelow(1, i)&kindText == 0 {
-			return fmt.Errorf("the first row, %s, has numbers, so it may be data: set header=false (with names, or data_shape for tensors), "+
-				"or header=true if these are the names", t.excerpt(header))
+			return t.mayBeData("has numbers", "or data_shape for tensors")
 		}
-		if len(t.rows) > 1 && i < len(t.rows[1].cells) && mediaPath.Match(name) && mediaPath.Match(t.rows[1].cells[i]) {
-			return fmt.Errorf("the first row, %s, names a file, so it may be data: set header=false (with names, and delimiter if that is a space), "+
-				"or header=true if these are the names", t.excerpt(header))
+		if len(t.rows) > 1 && i < len(t.rows[1].cells) && namesMedia(name) && namesMedia(t.rows[1].cells[i]) {
+			return t.mayBeData("names a file", "and delimiter if that is a space")
 		}
 	}
 	return t.doubtSecondHeader()
+}
+
+func (t *top) mayBeData(sign, otherSetting string) error {
+	return fmt.Errorf("the first row, %s, %s, so it may be data: set header=false (with names, %s), or header=true if these are the names",
+		t.excerpt(t.rows[0]), sign, otherSetting)
+}
+
+// namesMedia finds a file's name in a cell. Lists of files, such as those of Kinetics and ImageNet, often have no header.
+func namesMedia(cell []byte) bool {
+	words := strings.FieldsFunc(string(cell), func(c rune) bool { return unicode.IsSpace(c) || c == '|' })
+	return slices.ContainsFunc(words, func(word string) bool { return format.MediaKind(word) != "" || format.PlainExtension(word) == "npy" })
 }
 
 // doubtSecondHeader refuses a row of text that lies between the first row and numbers.

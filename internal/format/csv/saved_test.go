@@ -104,6 +104,7 @@ func TestDoubtsAreSettledBySettings(t *testing.T) {
 		{"land,2020\nx,1\n", "header=true", "header=true", values{"land": "x", "2020": int64(1)}},
 		{"1,2\n3,4\n", "header=false", "header=false", values{"column_0": int64(1), "column_1": int64(2)}},
 		{"/x/v0.mp4 0\n/x/v1.mp4 1\n", "names a file", "header=false", values{"column_0": "/x/v0.mp4 0"}},
+		{"a.nrrd,liver\nb.nrrd,lung\n", "names a file", "header=false", values{"column_0": "a.nrrd", "column_1": "liver"}},
 		{"a.JPG,cat\nb.png,dog\n", "names a file", "header=false", values{"column_0": "a.JPG", "column_1": "cat"}},
 		{"a\tb\nx\t8,20\ny\t1,5\nz\t2,5\n", "decimal=comma", "decimal=comma", values{"a": "x", "b": 8.2}},
 		{"a\tb\nx\t8,20\ny\t1,5\nz\t2,5\n", "decimal=point", "decimal=point", values{"a": "x", "b": "8,20"}},
