@@ -200,8 +200,12 @@ class Loader:
         return (of or self._source).call(call, loader=self._options(), sampler=self._sampler and {}, **arguments)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {name: copy.deepcopy(getattr(self, name)) for name in ("_workers", "_place", "_stats")}  # for copy.copy
-        return {**self.__dict__, **own, "_stream": None, "_waiting_for": None, "_board": None, "_skipped_in": None}
+        return {**self.__dict__, "_stream": None, "_waiting_for": None, "_board": None, "_skipped_in": None}
+
+    def __copy__(self) -> "Loader":
+        twin, state = object.__new__(type(self)), self.__getstate__()
+        twin.__dict__ = state | {name: copy.deepcopy(state[name]) for name in ("_workers", "_place", "_stats")}
+        return twin
 
     def __bool__(self) -> bool:
         return True

@@ -71,7 +71,11 @@ def _serve_trainer(
     plan: Plan | str, part: int, descriptors: list[int], segments: dict[int, Segment], pickler: Any
 ) -> tuple[int, float] | None:
     with _CLOSING:
-        segment = segments.setdefault(os.fstat(descriptors[0]).st_ino, Segment(descriptors[0]))
+        if (inode := os.fstat(descriptors[0]).st_ino) in segments:
+            os.close(descriptors[0])
+        else:
+            segments[inode] = Segment(descriptors[0])
+        segment = segments[inode]
     lent = descriptors[1] if len(descriptors) > 1 else None
     finished = Job(plan, segment, lent, pickler).do(part)
     if lent is not None:
