@@ -7,7 +7,7 @@ import zipfile
 import headrace as hr
 import pytest
 from list_cases import png, write, zipped
-from support import cli
+from support import cli, write_tar
 
 
 @pytest.fixture(params=["folder", "zip"])
@@ -59,6 +59,13 @@ def test_patterns_pair_across_zips_and_choose_splits(tmp_path):
     ds = hr.open(tmp_path, pattern=pattern, split="validation")
     assert (len(ds), ds[0]["image"], ds.decode(mask=hr.Blob())[0]["mask"].read()) == (1, b"val/1.jpg", b"val/1.png")
     assert hr.open(f"{tmp_path}/images.zip::val", pattern="{id}.jpg")[0]["data"] == b"val/1.jpg"
+
+
+def test_no_path_or_pattern_leads_into_a_tar(tmp_path):
+    tar = write_tar(tmp_path / "a.tar", [("cats/1", {"jpg": b"1"})])
+    for source, options in [(f"{tar}::cats", {}), (f"{tar}/cats/*.jpg", {}), (tar, {"pattern": "{label}/*.jpg"})]:
+        with pytest.raises(hr.Error, match=r"cannot lead into a tar: .*__key__"):
+            hr.open(source, **options)
 
 
 @pytest.mark.parametrize(

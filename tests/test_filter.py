@@ -72,6 +72,14 @@ def test_what_is_refused(ds):
         ds.filter(3)
 
 
+def test_a_class_that_is_given_by_name_gets_its_number(tmp_path):
+    (tmp_path / "a.csv").write_text("id,label\n1,dog\n2,cat\n3,dog\n")
+    ds = hr.open(tmp_path / "a.csv", index=True).encode_labels("label")
+    with pytest.raises(hr.Error, match="'label' holds class numbers: write 1 for 'dog'"):
+        ds.filter("label = 'dog'")
+    assert [sample["id"] for sample in ds.filter("label = 1")] == [1, 3]
+
+
 def test_names_stay_text(tmp_path):
     folder = tmp_path / 'it\'s [a] "folder"'
     folder.mkdir()

@@ -167,6 +167,12 @@ def test_a_mask_that_would_be_misread_is_refused(tmp_path, file, message):
         ds.decode(image=hr.Image(8, "none"), mask=hr.Mask(dtype="uint8"))[0]
 
 
+def test_a_threshold_is_a_level_and_no_share(tmp_path):
+    ds = opened(tmp_path, image=[encoded(noise(30, 20))], mask=[encoded(IDS)])
+    with pytest.raises(hr.Error, match="a whole level from 0 to 255"):
+        ds.decode(image=hr.Image(8), mask=hr.Mask(threshold=0.5))
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_annotations_are_those_of_the_upright_image(tmp_path, orientation):
     (exif := PIL.Image.Exif())[274] = orientation

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"headrace/internal/store"
@@ -76,6 +77,8 @@ func (s *Source) listOne(ctx context.Context, t term) (*Listing, error) {
 		}
 	}
 	switch {
+	case errors.Is(err, store.ErrNotFound) && slices.ContainsFunc(strings.Split(parent(t.key), "/"), isTar):
+		return nil, fmt.Errorf("%w. %s", err, wholeTar)
 	case err != nil:
 		return nil, err
 	case folder:

@@ -130,6 +130,10 @@ func TestSpecsMeanTheSameOnACopy(t *testing.T) {
 			require.ErrorIs(t, err, store.ErrNotFound)
 			require.ErrorContains(t, err, root+missing+": ")
 		}
+		for _, spec := range []string{"d/train-0.tar/cats", "d/train-0.tar/*/*.jpg"} {
+			_, _, err := list(t, b.options, root+spec)
+			require.ErrorContains(t, err, "open the whole tar", spec)
+		}
 	}
 	for _, spec := range []string{"s3://missing", "s3://missing/d", "s3://missing/*.tar", "s3://missing/{00..99}.tar"} {
 		_, _, err := list(t, b.options, spec)

@@ -80,6 +80,8 @@ def dtype_name(dtype: Any) -> str:
 def plain(given: Mask | Boxes | Keypoints) -> dict[str, Any]:
     """The engine checks the values."""
     if isinstance(given, Mask):
+        if isinstance(given.threshold, float):
+            raise TypeError("threshold is a whole level from 0 to 255, such as 127")
         colors = None if given.colors is None else [_whole([red, green, blue]) for red, green, blue in given.colors]
         threshold = None if given.threshold is None else operator.index(given.threshold)
         return {"of": given.of, "colors": colors, "threshold": threshold, "dtype": dtype_name(given.dtype)}

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ._engine import Error
 
+CLASSES = b"headrace.classes"
 ENCODING = b"headrace.encoding"
 NULLS = b"headrace.nulls"
 Tensor = Callable[[NDArray[Any]], Any]

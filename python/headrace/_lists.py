@@ -8,12 +8,11 @@ from collections.abc import Container, Iterable, Mapping
 import pyarrow as pa
 
 from ._chain import Chain
-from ._columns import ENCODING
+from ._columns import CLASSES, ENCODING
 from ._engine import ArgumentError
 from ._opened import Opened
 from ._transforms import after_map
 
-CLASSES = b"headrace.classes"
 # The classes that each open source has found for itself, by column.
 _numbered: "weakref.WeakKeyDictionary[Opened, dict[str, list[str]]]" = weakref.WeakKeyDictionary()
 

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._columns import ENCODING
+from .._columns import CLASSES, ENCODING
 from .._engine import Error, TransformError
 from .._mapping.arrow import is_document, record_batch
 from .._mapping.collate import Column, is_tensor
 from .tokens import Types, narrowed
-
-CLASSES = b"headrace.classes"
 
 
 def to_batch(

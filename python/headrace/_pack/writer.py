@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import pyarrow as pa
 
 from .._arguments import count
+from .._columns import CLASSES
 from .._engine import ArgumentError, Engine, Error
 from .._mapping.collate import collate
 from .._mapping.rows import KEY, MARKS
 from .._source import Location
-from .columns import CLASSES, own_copy, to_batch, without_loss
+from .columns import own_copy, to_batch, without_loss
 from .job import Packed, Sink, finish, is_written, job_options, written
 
 if TYPE_CHECKING:

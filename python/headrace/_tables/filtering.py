@@ -1,6 +1,7 @@
 """Which samples meet an SQL condition that the engine cannot evaluate itself."""
 
 import contextlib
+import json
 import re
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._chain import Chain
-from .._columns import numbers
+from .._columns import CLASSES, numbers
 from .._engine import ArgumentError, ColumnError, Error
 from .metadata import batches
 from .sql import Database, Parameters, is_text, references
@@ -42,10 +43,20 @@ def matching(chain: Chain, expression: str, parameters: Parameters, refusal: str
                 raise ColumnError(
                     f'the metadata of {chain.label} has no column "{unknown[1]}": its columns are {", ".join(known)}'
                 ) from None
+            message += _class_hint(chain, message)
             raise Error(f"{chain.label}: the filter {expression!r} failed: {message}") from None
     if not mask.any():
         raise Error(f"the filter {expression!r} keeps no samples of the {len(mask)} in {chain.label}: it is empty")
     return mask
+
+
+def _class_hint(chain: Chain, message: str) -> str:
+    """Tells the number of a class that a filter gave by its name."""
+    if text := re.search(r"Could not convert string '(.*)' to", message):
+        for field in chain.schema:
+            if text[1] in (names := json.loads((field.metadata or {}).get(CLASSES, "[]"))):
+                return f". Column {field.name!r} holds class numbers: write {names.index(text[1])} for {text[1]!r}"
+    return ""
 
 
 def _tables(small: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
