@@ -87,8 +87,9 @@ def test_archives_appear_as_folders(s3, folder):
     with mounted(f"{s3.url}/data", folder, "--archives") as mount:
         assert mount.files() == {f"{a}/{name}": data for a in archives for name, data in MEMBERS.items()} | plain
         assert "compressed tars (1, such as" in mount.said()
-    with mounted(f"{s3.url}/data/d.ZIP::a", folder) as mount:
-        assert sorted(mount.files()) == ["1.bin", "é b.txt"]
+    for archive in ("d.ZIP", "a.tar"):
+        with mounted(f"{s3.url}/data/{archive}::a", folder) as mount:
+            assert sorted(mount.files()) == ["1.bin", "é b.txt"]
     with mounted(f"{s3.url}/data/*.tar", folder) as mount:
         assert mount.files() == {name: archives[name] for name in ("a.tar", "torch.pth.tar")}
     assert "decompress it" in cli("mount", f"{s3.url}/data/c.tar.gz", folder, "--archives", check=False).stderr

@@ -69,6 +69,9 @@ func (s *Source) listTerms(ctx context.Context) (*Listing, error) {
 	return s.scattered(found), nil
 }
 
+// WholeTar is the remedy for any way to name a part of a tar, which only a mount takes.
+const WholeTar = "open the whole tar, and filter on __key__"
+
 func (s *Source) listOne(ctx context.Context, t term) (*Listing, error) {
 	objects, folder, err := resolve(ctx, t)
 	if errors.Is(err, store.ErrNotFound) && mayBePartial(t) {
@@ -78,7 +81,7 @@ func (s *Source) listOne(ctx context.Context, t term) (*Listing, error) {
 	}
 	switch {
 	case errors.Is(err, store.ErrNotFound) && slices.ContainsFunc(strings.Split(parent(t.key), "/"), isTar):
-		return nil, fmt.Errorf("%w. %s", err, wholeTar)
+		return nil, fmt.Errorf("%w. A path cannot lead into a tar: %s", err, WholeTar)
 	case err != nil:
 		return nil, err
 	case folder:

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -133,7 +132,7 @@ func TestSpecsMeanTheSameOnACopy(t *testing.T) {
 		}
 		for _, spec := range []string{"d/train-0.tar/cats", "d/train-0.tar/*/*.jpg"} {
 			_, _, err := list(t, b.options, root+spec)
-			require.ErrorContains(t, err, "open the whole tar", spec)
+			require.ErrorContains(t, err, source.WholeTar, spec)
 		}
 	}
 	for _, spec := range []string{"s3://missing", "s3://missing/d", "s3://missing/*.tar", "s3://missing/{00..99}.tar"} {
@@ -212,16 +211,15 @@ func TestLocalSpellings(t *testing.T) {
 	fill(t, root, nil)
 	t.Setenv("HOME", root)
 	t.Chdir(root + "/d")
-	require.NoError(t, os.WriteFile("train.zip", nil, 0o600))
 	for _, spec := range []string{"*.tar", "./val/../train-{0,1}.tar", "~/d/*.tar", "file://" + strings.ReplaceAll(root, " ", "%20") + "/d/*.tar"} {
 		_, listing, err := list(t, nil, spec)
 		require.NoError(t, err, spec)
 		require.Equal(t, "train-0.tar train-1.tar", names(listing), spec)
 	}
-	_, listing, err := list(t, nil, "train.zip::inner/*.{jpg,png}")
+	_, listing, err := list(t, nil, "train-0.tar::inner/*.{jpg,png}")
 	require.NoError(t, err)
 	require.Equal(t, "inner/*.{jpg,png}", listing.Inside)
-	require.Equal(t, "train.zip::inner/*.{jpg,png}", listing.Home.Selection)
+	require.Equal(t, "train-0.tar::inner/*.{jpg,png}", listing.Home.Selection)
 }
 
 func TestRefusedSpecs(t *testing.T) {

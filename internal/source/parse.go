@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
+	"path"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -188,17 +188,14 @@ func splitInside(spec string) (outer, inside string, err error) {
 		return "", "", fmt.Errorf("%s: joining sources with \"::\" is %w: give them as a list, or with braces ({a,b}.tar); \"::\" names a path inside an archive",
 			redact(outer), store.ErrUnsupported)
 	}
-	if inside != "" && isTar(redact(outer)) {
-		return "", "", fmt.Errorf("%s::%s is %w. %s", redact(outer), inside, store.ErrUnsupported, wholeTar)
-	}
 	return outer, inside, nil
 }
 
-const wholeTar = "A path cannot lead into a tar: open the whole tar, and filter on __key__"
-
-var tarName = regexp.MustCompile(`(?i)\.(tar|tgz|tar\.(gz|bz2|xz|zstd?))$`)
-
-func isTar(name string) bool { return tarName.MatchString(name) }
+func isTar(name string) bool {
+	name = strings.ToLower(name)
+	extension := path.Ext(name)
+	return extension == ".tar" || extension == ".tgz" || path.Ext(strings.TrimSuffix(name, extension)) == ".tar"
+}
 
 func insideSuffix(inside string) string {
 	if inside == "" {
