@@ -73,9 +73,9 @@ def test_what_is_refused(ds):
 
 
 def test_a_class_that_is_given_by_name_gets_its_number(tmp_path):
-    (tmp_path / "a.csv").write_text("id,label\n1,dog\n2,cat\n3,dog\n")
-    ds = hr.open(tmp_path / "a.csv", index=True).encode_labels("label")
-    with pytest.raises(hr.Error, match="'label' holds class numbers: write 1 for 'dog'"):
+    (tmp_path / "a.csv").write_text("id,other,label\n1,dog,dog\n2,fox,cat\n3,fox,dog\n")
+    ds = hr.open(tmp_path / "a.csv", index=True).encode_labels("other").encode_labels("label")
+    with pytest.raises(hr.Error, match=r"INT64\. Column 'label' holds class numbers: write 1 for 'dog'$"):
         ds.filter("label = 'dog'")
     assert [sample["id"] for sample in ds.filter("label = 1")] == [1, 3]
 

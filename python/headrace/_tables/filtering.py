@@ -21,6 +21,7 @@ _ROWS, _BYTES = 1 << 19, 64 << 20
 
 def matching(chain: Chain, expression: str, parameters: Parameters, refusal: str) -> NDArray[np.bool_]:
     mask, known = np.zeros(chain.view_length(), bool), chain.call("column_names")
+    names: list[str] = []
     with contextlib.closing(Database(refusal)) as database:
         try:
             paths = references(database, expression, known)
@@ -43,20 +44,21 @@ def matching(chain: Chain, expression: str, parameters: Parameters, refusal: str
                 raise ColumnError(
                     f'the metadata of {chain.label} has no column "{unknown[1]}": its columns are {", ".join(known)}'
                 ) from None
-            message += _class_hint(chain, message)
+            message += _class_hint([field for field in chain.schema if field.name in names], message)
             raise Error(f"{chain.label}: the filter {expression!r} failed: {message}") from None
     if not mask.any():
         raise Error(f"the filter {expression!r} keeps no samples of the {len(mask)} in {chain.label}: it is empty")
     return mask
 
 
-def _class_hint(chain: Chain, message: str) -> str:
+def _class_hint(used: list[pa.Field], message: str) -> str:
     """Tells the number of a class that a filter gave by its name."""
-    if text := re.search(r"Could not convert string '(.*)' to", message):
-        for field in chain.schema:
-            if text[1] in (names := json.loads((field.metadata or {}).get(CLASSES, "[]"))):
-                return f". Column {field.name!r} holds class numbers: write {names.index(text[1])} for {text[1]!r}"
-    return ""
+    text = re.search(r"Could not convert string '(.*)' to", message)
+    return "".join(
+        f". Column {field.name!r} holds class numbers: write {names.index(text[1])} for {text[1]!r}"
+        for field in used
+        if text and text[1] in (names := json.loads((field.metadata or {}).get(CLASSES, "null")) or ())
+    )
 
 
 def _tables(small: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
