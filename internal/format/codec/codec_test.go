@@ -39,6 +39,11 @@ func isRefusedOrFits(t *testing.T, dst, src []byte) {
 			t.Fatalf("%x gives %d bytes in the room of %d", src, len(out), len(dst))
 		}
 	}
+	for i, sum := range []Checksum{"crc32c", "crc32", "adler32", "fletcher32"} {
+		if out, err := sum.Decoder(i%2 == 0)(dst, src); err == nil {
+			require.Len(t, out, len(src)-4)
+		}
+	}
 	if values, err := Values(src, 1); err == nil {
 		require.Len(t, values, 1)
 	}

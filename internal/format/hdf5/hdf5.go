@@ -48,6 +48,8 @@ func open(_ context.Context, listing *source.Listing, options format.Options) (f
 // noteVersion is that of the description, which helper.py writes and indexes keep.
 const noteVersion = 1
 
+func hasNoRows(d *description) bool { return d == nil || len(d.Shape) == 0 }
+
 func (p h5py) describe(ctx context.Context, shard *format.Shard) (arrays []*chunked.Array, note []byte, err error) {
 	if shard.Layout != nil {
 		note = shard.Layout.Extra
@@ -58,7 +60,7 @@ func (p h5py) describe(ctx context.Context, shard *format.Shard) (arrays []*chun
 		Version int
 		Arrays  []*description
 	}
-	if err := json.Unmarshal(note, &file); err != nil || file.Version != noteVersion {
+	if err := json.Unmarshal(note, &file); err != nil || file.Version != noteVersion || slices.ContainsFunc(file.Arrays, hasNoRows) {
 		return nil, nil, fmt.Errorf("%s: its index is damaged, or from a later Headrace: run `headrace index` again", shard.URL())
 	}
 	for _, d := range file.Arrays {

@@ -61,12 +61,27 @@ func throughWindow(stored []byte, size int) (page, unread []byte, err error) {
 	return page, in.ahead, err
 }
 
+// staysInside gives the assembly, which no sanitizer sees, each stretch of usual tags.
+func staysInside(t *testing.T, stored []byte, size int) {
+	memory := make([]byte, size+256)
+	_, at := binary.Uvarint(stored)
+	for made := 0; at < len(stored) && made < size; {
+		made, at = decodeUsualTags(memory[128:][:size], stored, made, at)
+		unusual := readTag(stored[at:])
+		if made, at = made+unusual.length, at+max(1, unusual.size); unusual.literal {
+			at += unusual.length
+		}
+	}
+	require.Equal(t, make([]byte, 256), slices.Concat(memory[:128], memory[128+size:]))
+}
+
 // A window stops once it has made the page, so it may accept one that the library refuses for what comes after.
 func agreesWithLibrary(t *testing.T, stored []byte) {
 	size, err := snappy.DecodedLen(stored)
 	if err != nil || size > 1<<20 {
 		return
 	}
+	staysInside(t, stored, size)
 	want, wantErr := snappy.DecodeStrict(nil, stored)
 	page, unread, err := throughWindow(stored, size)
 	if wantErr == nil && size <= fragment {
@@ -87,6 +102,7 @@ func TestSnappyTextAgreesWithTheLibrary(t *testing.T) {
 		page, _, err := throughWindow(stored, size)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(text, page))
+		staysInside(t, stored, size)
 		agreesWithLibrary(t, stored[:random.IntN(len(stored))])
 		for range 4 {
 			stored[random.IntN(len(stored))] = byte(random.Uint32())
@@ -95,28 +111,8 @@ func TestSnappyTextAgreesWithTheLibrary(t *testing.T) {
 	}
 }
 
-func TestSnappyTagsStayInsideTheirPage(t *testing.T) {
-	random := rand.New(rand.NewPCG(5, 6))
-	for round := range 600 {
-		size := 1 + random.IntN(5_000)
-		stored := s2.EncodeSnappy(nil, prose(random, size, 40))
-		_, at := binary.Uvarint(stored)
-		if round%2 == 1 {
-			stored[at+random.IntN(len(stored)-at)] = byte(random.Uint32())
-		}
-		memory := make([]byte, size+256)
-		for made := 0; at < len(stored) && made < size; {
-			made, at = decodeUsualTags(memory[128:][:size], stored, made, at)
-			unusual := readTag(stored[at:])
-			if made, at = made+unusual.length, at+max(1, unusual.size); unusual.literal {
-				at += unusual.length
-			}
-		}
-		require.Equal(t, make([]byte, 256), slices.Concat(memory[:128], memory[128+size:]))
-	}
-}
-
 func FuzzSnappyText(f *testing.F) {
 	f.Add(s2.EncodeSnappy(nil, prose(rand.New(rand.NewPCG(3, 4)), 900, 20)))
+	f.Add([]byte("\x03\x10abc")) // a literal that is longer than its page
 	f.Fuzz(agreesWithLibrary)
 }

@@ -180,7 +180,7 @@ func (w *window) decodeTags(goal, last int) (err error) {
 		switch t := readTag(stored[at:]); {
 		case t.size == 0 && at > 0:
 			goal = made
-		case t.size == 0, !t.literal && (t.offset > fragment || !t.repeat(out, made)):
+		case t.size == 0, int64(made-len(w.data)+t.length) > w.size-w.made, !t.literal && (t.offset > fragment || !t.repeat(out, made)):
 			err = errSnappy
 		case !t.literal:
 			made, at = made+t.length, at+t.size

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"slices"
 
@@ -104,6 +105,8 @@ func (c *cutter) visitCounts(file io.Reader, visit func(int64)) error {
 		tokens, err := binary.ReadUvarint(in)
 		if err != nil {
 			return err
+		} else if tokens > math.MaxInt64/uint64(c.parent.Root().Samples) {
+			return fmt.Errorf("it counts %d tokens in one row", tokens)
 		}
 		for ; position < c.parent.Samples && c.parent.ID(position) == id; position++ {
 			visit(int64(tokens))

@@ -3,9 +3,11 @@ package image
 import (
 	"bytes"
 	"fmt"
+	"image"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -77,7 +79,47 @@ func FuzzDecode(f *testing.F) {
 	for i, file := range jpegSeeds(f) {
 		f.Add(file, uint64(i))
 	}
+	webp, err := os.ReadFile("testdata/turned.webp")
+	require.NoError(f, err)
+	f.Add(webp, uint64(1))
 	d := NewDecoder()
 	defer d.Close()
 	f.Fuzz(func(t *testing.T, file []byte, draw uint64) { survives(t, d, file, draw) })
+}
+
+// placed is where a draw puts 8 by 8 pixels of an image of 40 by 24.
+func placed(t *testing.T, seed uint64) Placement {
+	o, draw, d := Options{Height: 8, Width: 8, Crop: "random_resized", Flip: true, MaxPixels: 1 << 20}, Draw{Seed: seed}, NewDecoder()
+	defer d.Close()
+	require.NoError(t, o.Check())
+	require.NoError(t, d.Decode(encoded(t, "png", scene(40, 24)), &o, &draw, make([]byte, o.Bytes())))
+	return draw.Placed
+}
+
+func FuzzOutline(f *testing.F) {
+	seeds := []string{`[[1, 1, 30.5, 2, 20, 1e9], [0, 0]]`, `{"size": [24, 40], "counts": [100, 60, 800]}`, `{"size": [24, 40], "counts": "T3l1Pi0"}`}
+	for i, seed := range seeds {
+		f.Add(seed, uint64(i))
+	}
+	f.Fuzz(func(t *testing.T, text string, draw uint64) {
+		if mask, err := DrawOutline([]byte(text), placed(t, draw)); err == nil || slices.Contains(seeds, text) {
+			require.NoError(t, err)
+			require.Len(t, mask, 64)
+			require.LessOrEqual(t, slices.Max(mask), byte(1))
+		}
+	})
+}
+
+func FuzzMask(f *testing.F) {
+	for format := range encoders {
+		f.Add(encoded(f, format, scene(40, 24)), uint64(len(format)))
+		f.Add(encoded(f, format, image.NewGray(image.Rect(0, 0, 20, 12))), uint64(0))
+	}
+	f.Fuzz(func(t *testing.T, file []byte, draw uint64) {
+		for _, o := range []MaskOptions{{}, {Dtype: "uint8", Threshold: new(127)}, {Colors: [][3]uint8{{0, 0, 0}}}} {
+			require.NoError(t, o.Check())
+			err := DecodeMask(file, &o, placed(t, draw), make([]byte, 64*o.ValueBytes()))
+			require.NotContains(t, fmt.Sprint(err), "runtime error")
+		}
+	})
 }

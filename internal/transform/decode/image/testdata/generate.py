@@ -1,4 +1,4 @@
-"""Writes the kinds of JPEG that Go's encoder cannot, as seeds for FuzzDecode. Needs Pillow 10.2 or later, and NumPy."""
+"""Writes the kinds of image that Go cannot, as seeds for FuzzDecode. Needs Pillow 10.2 or later, and NumPy."""
 
 import numpy as np
 from PIL import Image
@@ -14,3 +14,7 @@ for name, (mode, options) in {
     "cmyk": ("CMYK", {"quality": 30}),
 }.items():
     picture.convert(mode).save(f"{name}.jpg", optimize=True, **options)
+
+exif = Image.Exif()
+exif[274] = 6
+picture.save("turned.webp", exif=exif, quality=50)
