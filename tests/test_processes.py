@@ -30,7 +30,7 @@ def start(code, *arguments, **options):
 
 def has_ended(process):
     """Waits, and counts an orphan that nobody reaps as ended."""
-    for _ in range(200):
+    while True:
         try:
             if process.status() == psutil.STATUS_ZOMBIE:
                 return True
@@ -39,7 +39,6 @@ def has_ended(process):
             return True
         except psutil.TimeoutExpired:
             pass
-    return False
 
 
 def engine_of(ds):

@@ -7,14 +7,13 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import headrace as hr
 import numpy as np
 import psutil
 import pytest
-from support import flat, payload, real, write_shards
+from support import flat, payload, real, wait_until, write_shards
 
 
 @pytest.fixture
@@ -33,13 +32,6 @@ def with_pid(sample):
 
 def loader_of(ds, batch_size=8, **options):
     return hr.Loader(ds, batch_size, **{"num_workers": 2, "output": "numpy", "start_method": "fork", **options})
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def ended(pids):
