@@ -91,6 +91,7 @@ def test_deepspeeds_tensor_parallel_ranks_share_a_data_rank_under_accelerate(ds)
         deepspeed_plugin=SimpleNamespace(
             deepspeed_config={"tensor_parallel": {"autotp_size": 2}}, is_auto=lambda _: False
         ),
+        torch_device_mesh=None,
         device_placement=False,
         gradient_accumulation_steps=1,
         gradient_state=None,

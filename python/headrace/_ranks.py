@@ -84,7 +84,7 @@ def _ray_train() -> tuple[int, int, int] | None:
         return None
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # outside a worker, older releases warn and say 0 of 1
+            warnings.simplefilter("ignore")  # outside a worker, Ray Train's V1 API warns and says 0 of 1
             context = get_context()
             found = context.get_world_rank(), context.get_world_size(), context.get_local_world_size()
     except (RuntimeError, DeprecationWarning, ImportError):  # this is no worker of Ray Train

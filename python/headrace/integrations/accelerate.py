@@ -30,9 +30,9 @@ class Loader(_loader.Loader):
     remainder = -1
 
     def __init__(self, accelerator: Any, dataset: Dataset, batch_size: int | None = None, **options: Any) -> None:
-        deepspeed = getattr(accelerator, "deepspeed_plugin", None)
+        deepspeed = accelerator.deepspeed_plugin
         if not options.keys() & {"rank", "world_size", "group"}:
-            if (mesh := getattr(accelerator, "torch_device_mesh", None)) is not None:
+            if (mesh := accelerator.torch_device_mesh) is not None:
                 options["group"] = mesh
             else:
                 # DeepSpeed's own tensor parallelism has no mesh yet. Neighbours hold parts of one model.
