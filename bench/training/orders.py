@@ -24,7 +24,7 @@ BUFFER, WORKERS = 1000, 4
 SMALL_BLOCK = 4
 
 UNIFORM = "Uniform shuffle"
-SMALL_WINDOW = "Headrace, small window"
+SMALL_WINDOW = "Headrace, small buffer"
 
 Samples = list[tuple[str, bytes, bytes]]
 

@@ -12,7 +12,7 @@ from bench.training.run import Run
 MOST_POINTS_LOST = 0.5
 LARGEST_WINDOW_SHARE = 0.05
 
-_HEADINGS = ["Window", "Held", "Accuracy", "Range", "Against uniform", "Classes per batch", "Requests"]
+_HEADINGS = ["Shuffle buffer", "Held", "Accuracy", "Range", "Against uniform", "Classes per batch", "Requests"]
 
 
 def lines(runs: dict[str, list[Run]], samples: int) -> Iterator[str]:
