@@ -64,7 +64,8 @@ def mounted(tool: Headrace | Rclone, prefix: str, endpoint: str) -> Iterator[tup
             try:
                 while not folder.is_mount():
                     if process.poll() is not None:
-                        raise isolation.RunFailed(process.communicate()[1])
+                        assert process.stderr
+                        raise isolation.RunFailed(process.stderr.read())
                     time.sleep(0.01)
                 tool.adjust(folder)
                 yield folder, psutil.Process(process.pid)
