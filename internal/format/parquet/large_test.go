@@ -106,27 +106,29 @@ func TestSnappyReader(t *testing.T) {
 		}
 		want = append(want, bytes.Repeat(piece, 1+random.IntN(4))...)
 	}
-	got, err := readSnappy(t, inFragments(s2.EncodeSnappy, want))
+	got, _, err := readSnappy(t, inFragments(s2.EncodeSnappy, want))
 	require.NoError(t, err)
 	require.True(t, bytes.Equal(want, got))
 }
 
-func readSnappy(t *testing.T, stored []byte) ([]byte, error) {
+// readSnappy takes a whole page through a window, and counts the stored bytes that follow it.
+func readSnappy(t *testing.T, stored []byte) (page []byte, unread int64, err error) {
 	object := formattest.NewMemory(map[string][]byte{"a": stored}).Listing().Objects[0]
 	size, _ := binary.Uvarint(stored)
 	in := newInput(t.Context(), object, extent{0, object.Size})
 	w, err := newWindow(in, header{end: object.Size, size: int64(size)}, codecSnappy, func([]byte) {})
 	if err != nil || size > 32*uint64(len(stored)) {
-		return nil, errors.Join(err, errPageSize)
+		return nil, 0, errors.Join(err, errPageSize)
 	}
-	page := make([]byte, size)
-	return page, w.pass(len(page), page)
+	page = make([]byte, size)
+	err = w.pass(len(page), page)
+	return page, object.Size - in.pos, err
 }
 
 func FuzzSnappy(f *testing.F) {
 	f.Add(s2.EncodeSnappy(nil, []byte(strings.Repeat("water over the wheel, ", 20)+"aaaaaaaaaaaaaaaaaaaaaaaa")))
 	f.Fuzz(func(t *testing.T, stored []byte) {
-		got, err := readSnappy(t, stored)
+		got, _, err := readSnappy(t, stored)
 		if size, _ := binary.Uvarint(stored); err == nil && size == uint64(len(got)) {
 			if want, err := s2.Decode(nil, stored); err == nil {
 				require.Equal(t, string(want), string(got))

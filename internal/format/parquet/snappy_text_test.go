@@ -49,18 +49,6 @@ func inFragments(encode func(_, _ []byte) []byte, page []byte) []byte {
 	return stored
 }
 
-// throughWindow takes a whole page, and returns what follows it in the stored bytes.
-func throughWindow(stored []byte, size int) (page, unread []byte, err error) {
-	in := &input{ahead: stored, end: int64(len(stored)), loaded: true}
-	w, err := newWindow(in, header{end: in.end, size: int64(size)}, codecSnappy, func([]byte) {})
-	if err != nil {
-		return nil, nil, err
-	}
-	page = make([]byte, size)
-	err = w.pass(size, page)
-	return page, in.ahead, err
-}
-
 // staysInside gives the assembly, which no sanitizer sees, each stretch of usual tags.
 func staysInside(t *testing.T, stored []byte, size int) {
 	memory := make([]byte, size+256)
@@ -83,14 +71,14 @@ func agreesWithLibrary(t *testing.T, stored []byte) {
 	}
 	staysInside(t, stored, size)
 	want, wantErr := snappy.DecodeStrict(nil, stored)
-	page, unread, err := throughWindow(stored, size)
+	page, unread, err := readSnappy(t, stored)
 	if wantErr == nil && size <= fragment {
 		require.NoError(t, err)
 	}
 	if err == nil && wantErr == nil {
 		require.True(t, bytes.Equal(want, page))
 	}
-	require.False(t, err == nil && wantErr != nil && len(unread) == 0, "the library says %v", wantErr)
+	require.False(t, err == nil && wantErr != nil && unread == 0, "the library says %v", wantErr)
 }
 
 func TestSnappyTextAgreesWithTheLibrary(t *testing.T) {
@@ -99,7 +87,7 @@ func TestSnappyTextAgreesWithTheLibrary(t *testing.T) {
 		size := random.IntN([]int{200, 5_000, 200_000}[round%3])
 		text := prose(random, size, 40)
 		stored := inFragments([](func(_, _ []byte) []byte){s2.EncodeSnappy, s2.EncodeSnappyBetter}[round%2], text)
-		page, _, err := throughWindow(stored, size)
+		page, _, err := readSnappy(t, stored)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(text, page))
 		staysInside(t, stored, size)
