@@ -68,6 +68,15 @@ def test_no_path_or_pattern_leads_into_a_tar(tmp_path):
             hr.open(source, **options)
 
 
+def test_a_path_leads_into_a_zip_that_is_named_as_a_tar_or_lies_beside_one(tmp_path):
+    write_tar(tmp_path / "a.tar", [("cats/1", {"jpg": b"1"})])
+    for name in ("b.zip", "c.pth.tar"):
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.writestr("cats/2.jpg", name)
+    assert [sample["data"] for sample in hr.open(f"{tmp_path}/[ab].*::cats")] == [b"b.zip"]
+    assert [sample["data"] for sample in hr.open(f"{tmp_path}/c.pth.tar::cats")] == [b"c.pth.tar"]
+
+
 @pytest.mark.parametrize(
     ("pattern", "message"),
     [

@@ -109,7 +109,7 @@ func (c patterned) groups(tree listed.Tree, apart bool) (groups []*group, byKey 
 		}
 		byKey[key].files = append(byKey[key].files, entry)
 	}
-	if groups == nil && len(tree) > 0 && slices.Contains([]string{"tar", "tgz"}, format.PlainExtension(tree[len(tree)/2].Path)) {
+	if groups == nil && len(tree) > 0 && format.HasExtension(tree[len(tree)/2].Path, ".tar", ".tgz") {
 		return nil, nil, fmt.Errorf("no file matches %q. A pattern cannot lead into a tar: leave out pattern=, and take the fields from __key__", c.text)
 	} else if groups == nil && len(tree) > 0 {
 		return nil, nil, fmt.Errorf("no file matches %q. It must match a whole path, such as %q: start it with **/ for any folders", c.text, tree[len(tree)/2].Path)

@@ -92,9 +92,7 @@ func (o *Opened) open(ctx context.Context, formats []entry, listing *source.List
 }
 
 func choose(ctx context.Context, formats []entry, listing *source.Listing, name string) (format.Format, error) {
-	if name == "" && listing.Inside != "" && len(listing.Objects) > 0 && format.HasExtension(listing.Objects[0].Name, ".tar", ".tgz") {
-		return format.Format{}, fmt.Errorf("%s: a path after \"::\" cannot lead into a tar: %s", listing.Label, source.WholeTar)
-	} else if name == "" && listing.Inside != "" {
+	if name == "" && listing.Inside != "" {
 		return zip.Format, nil
 	}
 	var names []string

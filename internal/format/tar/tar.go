@@ -70,7 +70,7 @@ func open(ctx context.Context, listing *source.Listing, options format.Options) 
 	case !known:
 		return nil, fmt.Errorf("the setting sample is %q: it must be key, stem or file", sample)
 	case listing.Inside != "":
-		return nil, fmt.Errorf("%s: a path after \"::\" cannot lead into a tar: %s", listing.Label, source.WholeTar)
+		return nil, fmt.Errorf("%s: a path after \"::\" works only inside a zip: open the whole tar", listing.Label)
 	case len(tars) == 0:
 		return nil, fmt.Errorf("%s holds no tar files: check the path", listing.Label)
 	}

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"headrace/internal/format"
+	"headrace/internal/source"
 	"headrace/internal/store"
 )
 
@@ -54,7 +55,9 @@ func readDirectory(ctx context.Context, object *store.Object) ([]entry, error) {
 		return nil, err
 	}
 	place, err := locate(tail, tailStart)
-	if err != nil {
+	if errors.Is(err, errNoDirectory) && format.HasExtension(object.Name, ".tar", ".tgz") {
+		return nil, fmt.Errorf("%s is no zip, and a path after \"::\" cannot lead into a tar: %s", object.URL(), source.WholeTar)
+	} else if err != nil {
 		return nil, format.At(object, max(0, object.Size-endSize), err)
 	}
 	body, err := object.Open(ctx, min(place.start, tailStart), tailStart)
@@ -99,13 +102,15 @@ func nextRecord(in *bufio.Reader) ([]byte, error) {
 	return record, err
 }
 
+var errNoDirectory = errors.New("the zip has no directory at its end: it is truncated or no zip, so copy it again")
+
 func locate(tail []byte, tailStart int64) (place location, err error) {
 	at := findEnd(tail)
 	if at < 0 {
 		if format.IsPointer(tail) {
 			return place, format.ErrPointer
 		}
-		return place, errors.New("the zip has no directory at its end: it is truncated or no zip, so copy it again")
+		return place, errNoDirectory
 	}
 	end := tail[at:]
 	disk, offset := uint32(le.Uint16(end[4:])), int64(le.Uint32(end[16:]))
